@@ -1,0 +1,1 @@
+"""Stages that fit a map to the outlines in its photo."""

@@ -1,0 +1,21 @@
+"""The errors that cosal raises on purpose. Each message is one line that names the cause."""
+
+
+class CosalError(Exception):
+    """Base of all errors that a user can mend."""
+
+
+class UsageError(CosalError, ValueError):
+    """The call was wrong, and nothing was done."""
+
+
+class UnreadableImageError(CosalError):
+    """One photo, map or mask cannot be read."""
+
+    def __init__(self, source: object, reason: str) -> None:
+        super().__init__(f"{source}: {reason}")
+        self.reason = reason
+
+
+class WeightsError(CosalError):
+    """A network's weights are not at hand."""

@@ -1,0 +1,40 @@
+"""Arithmetic on maps and masks that several layers need."""
+
+import cv2
+import numpy as np
+
+from cosal.values import Array, Box, Map, Mask, Shape
+
+
+def min_max(values: Array) -> Map:
+    """Scale to [0, 1]. Constant values give zeros."""
+    low, high = float(values.min()), float(values.max())
+    if high - low <= 1e-6 * max(abs(low), abs(high)):
+        return np.zeros(values.shape, np.float32)
+    return ((values - np.float64(low)) / (high - low)).astype(np.float32)
+
+
+def resize(image: Array, shape: Shape) -> Array:
+    """Resize pixels or a map, averaging areas when it shrinks and interpolating when it grows."""
+    height, width = shape
+    if image.shape[:2] == (height, width):
+        return image
+    shrinks = height <= image.shape[0] and width <= image.shape[1]
+    return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+
+
+def shape_with_long_side(shape: tuple[int, ...], long_side: int) -> Shape:
+    """The shape of the same proportions whose longer side is `long_side`."""
+    scale = long_side / max(shape[:2])
+    return max(1, round(shape[0] * scale)), max(1, round(shape[1] * scale))
+
+
+def to_8_bit(saliency: Map) -> Array:
+    """Round a map to 0..255."""
+    return cv2.convertScaleAbs(saliency, alpha=255)
+
+
+def mask_to_box(mask: Mask) -> Box | None:
+    """The bounds of all of a mask, or None if it is empty."""
+    left, top, width, height = cv2.boundingRect(np.ascontiguousarray(mask).view(np.uint8))
+    return Box(left, top, left + width, top + height) if width else None

@@ -1,0 +1,1 @@
+"""Methods: one folder each, all behind `protocol.Method`."""

@@ -1,0 +1,1 @@
+"""Backbones and decoders, with their weights, device and precision."""

@@ -1,0 +1,13 @@
+"""Conversions that all networks share."""
+
+from torch import Tensor
+
+IMAGENET_MEAN = (123.675, 116.28, 103.53)
+IMAGENET_DEVIATION = (58.395, 57.12, 57.375)
+
+
+def standardize(pixels: Tensor) -> Tensor:
+    """uint8 batch x height x width x 3 in; float32 batch x 3 x height x width out, as ImageNet models expect."""
+    values = pixels.float()
+    scaled = (values - values.new_tensor(IMAGENET_MEAN)) / values.new_tensor(IMAGENET_DEVIATION)
+    return scaled.permute(0, 3, 1, 2)

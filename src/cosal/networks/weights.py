@@ -1,0 +1,64 @@
+"""Where pretrained weights come from: the model hub, or a folder that the user names."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from cosal.errors import WeightsError
+from cosal.store.files import replacing
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    """One repository on the Hugging Face hub."""
+
+    name: str
+    repository: str
+    files: tuple[str, ...] = ("config.json", "model.safetensors")
+
+
+DINOV2 = Pretrained("dinov2", "facebook/dinov2-with-registers-small")
+RESNET50 = Pretrained("resnet50", "microsoft/resnet-50")
+VGG16 = Pretrained("vgg16", "timm/vgg16.tv_in1k")
+PRETRAINED = {weights.name: weights for weights in (DINOV2, RESNET50, VGG16)}
+
+
+def locate(weights: Pretrained, folder: Path | None = None) -> Path:
+    """The folder that holds `weights.files`: below `folder` if one is named, else in the hub's cache."""
+    if folder is None:
+        return [_from_hub(weights, file) for file in weights.files][-1].parent
+    for file in weights.files:
+        if not (folder / weights.name / file).is_file():
+            raise WeightsError(
+                f"{folder / weights.name / file} is missing: "
+                f"run `cosal download {weights.name} --weights {folder}` where there is a network"
+            )
+    return folder / weights.name
+
+
+def download(weights: Pretrained, folder: Path | None = None) -> Path:
+    """Fetch weights into the hub's cache, and copy them below `folder` if one is named."""
+    cached = locate(weights)
+    if folder is None:
+        return cached
+    for file in weights.files:
+        with replacing(folder / weights.name / file) as draft:
+            shutil.copyfile(cached / file, draft)
+    return folder / weights.name
+
+
+def _from_hub(weights: Pretrained, file: str) -> Path:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    # Asking the cache first saves a request, and a long timeout where there is no network.
+    cached = try_to_load_from_cache(weights.repository, file)
+    if isinstance(cached, str):
+        return Path(cached)
+    try:
+        return Path(hf_hub_download(weights.repository, file))
+    except Exception as error:  # The hub's HTTP library, and so its errors, differ between its versions.
+        raise WeightsError(
+            f"cannot download {weights.repository} ({type(error).__name__}): connect to the network, or run "
+            f"`cosal download {weights.name} --weights DIR` on another machine, copy DIR here and pass "
+            "`--weights DIR`"
+        ) from error

@@ -1,0 +1,1 @@
+"""Superpixels, pooling and graphs."""
