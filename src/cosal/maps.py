@@ -14,6 +14,15 @@ def min_max(values: Array) -> Map:
     return ((values - np.float64(low)) / (high - low)).astype(np.float32)
 
 
+def otsu_level(values: Array) -> float:
+    """The level that best splits values in two, as `values >= level`. Nothing reaches it if they are constant."""
+    scaled = min_max(values)
+    if not scaled.any():
+        return np.inf
+    level, _ = cv2.threshold(to_8_bit(scaled.reshape(1, -1)), 0, 255, cv2.THRESH_OTSU)
+    return float(values.min()) + (level + 0.5) / 255 * float(np.ptp(values))
+
+
 def resize(image: Array, shape: Shape) -> Array:
     """Resize pixels or a map, averaging areas when it shrinks and interpolating when it grows."""
     height, width = shape
@@ -38,3 +47,18 @@ def mask_to_box(mask: Mask) -> Box | None:
     """The bounds of all of a mask, or None if it is empty."""
     left, top, width, height = cv2.boundingRect(np.ascontiguousarray(mask).view(np.uint8))
     return Box(left, top, left + width, top + height) if width else None
+
+
+def largest_part_box(mask: Mask) -> Box | None:
+    """The bounds of a mask's largest 8-connected part."""
+    count, _, statistics, _ = cv2.connectedComponentsWithStats(np.ascontiguousarray(mask).view(np.uint8))
+    if count < 2:
+        return None
+    left, top, width, height, _ = statistics[1 + statistics[1:, cv2.CC_STAT_AREA].argmax()].tolist()
+    return Box(left, top, left + width, top + height)
+
+
+def jaccard(first: Mask, second: Mask) -> float:
+    """Intersection over union. Two empty masks agree fully."""
+    union = np.count_nonzero(first | second)
+    return float(np.count_nonzero(first & second) / union) if union else 1.0

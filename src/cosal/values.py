@@ -1,13 +1,16 @@
 """Small typed values that every layer shares."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from os import PathLike
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 Pixels = NDArray[np.uint8]
 """Height x width x 3, upright sRGB."""
@@ -23,6 +26,9 @@ Array = NDArray[Any]
 Shape = tuple[int, int]
 """Height, width."""
 
+Source = str | PathLike[str] | Image.Image | Array
+"""An image as a caller gives it: a file, a Pillow image, or an RGB or grey array."""
+
 DeviceName = Literal["auto", "cpu", "cuda", "mps"]
 
 
@@ -36,6 +42,29 @@ class Box(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
+class Entry:
+    """One photo of a group, not yet read."""
+
+    source: Source
+    name: str
+    """Where its outputs go, below the folder of their kind and without an extension."""
+    proposals: Mapping[str, Source] = field(default_factory=dict)
+
+    @property
+    def path(self) -> Path | None:
+        return Path(self.source) if isinstance(self.source, str | PathLike) else None
+
+
+@dataclass(frozen=True)
+class Group:
+    """Photos that share an object."""
+
+    name: str
+    """Its folder, relative to the input. Empty for the input's own photos."""
+    entries: tuple[Entry, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class Photo:
     """A photo at a method's working size. It has no name, so no result can depend on one."""
 
@@ -46,7 +75,10 @@ class Photo:
     @cached_property
     def digest(self) -> bytes:
         """A hash of the content, which orders a group and seeds the work on this photo."""
-        return hashlib.sha256(repr(self.pixels.shape).encode() + self.pixels.tobytes()).digest()
+        digest = hashlib.sha256(repr(self.pixels.shape).encode())
+        for array in (self.pixels, *self.proposals.values()):
+            digest.update(np.ascontiguousarray(array))
+        return digest.digest()
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,3 +90,29 @@ class Prediction:
     mask: Mask | None = None
     """Given only by a method whose mask is not its map cut at one half."""
     details: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """The common object in one photo, at the upright photo's size."""
+
+    map: Map = field(repr=False)
+    mask: Mask = field(repr=False)
+    box: Box | None
+    """The bounds of the whole mask."""
+    confidence: float
+    """From 0 to 1. It ranks photos, so that the doubtful ones can be checked first."""
+    path: Path | None
+    group: str
+    details: Mapping[str, Any] = field(repr=False)
+    """The method's own findings, at its working size."""
+    read_pixels: Callable[[], Pixels] = field(repr=False)
+
+    @property
+    def present(self) -> bool:
+        return self.box is not None
+
+    def cutout(self) -> Image.Image:
+        """The photo as RGBA, with everything but the object removed."""
+        alpha = self.mask * np.uint8(255)
+        return Image.fromarray(np.dstack([self.read_pixels() * self.mask[..., None], alpha]))

@@ -1,8 +1,10 @@
 """Run independent tasks on all cores, and report how far they are."""
 
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -37,7 +39,7 @@ class Workers:
         """Yield outcomes in order, running only a few tasks ahead so that memory stays bounded."""
         pending: deque[Future[Outcome]] = deque()
         self.progress(stage, 0, len(items))
-        with threadpool_limits(1, user_api="blas"), ThreadPoolExecutor(self.count) as pool:
+        with _one_thread_a_task(), ThreadPoolExecutor(self.count) as pool:
             try:
                 for done in range(len(items)):
                     for item in items[done + len(pending) : done + 2 * self.count]:
@@ -47,3 +49,13 @@ class Workers:
                     yield outcome
             finally:
                 pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _one_thread_a_task() -> Iterator[None]:
+    with ExitStack() as restore:
+        if torch := sys.modules.get("torch"):
+            restore.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+        restore.enter_context(threadpool_limits(1, user_api="blas"))
+        yield

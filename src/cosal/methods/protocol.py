@@ -5,6 +5,7 @@ from typing import Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from cosal.errors import UsageError
 from cosal.values import Photo, Prediction
 from cosal.workers import Workers
 
@@ -17,6 +18,11 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+    def check_proposals(self, names: Sequence[str]) -> None:
+        """Refuse the user's own saliency maps, or the lack of them, where the method cannot work so."""
+        if names:
+            raise UsageError("only the saef methods take proposals")
+
 
 class Method(Protocol[Encoding, Model]):
     """A way to find the common object. It is built from its settings and a `Placement`.
@@ -27,6 +33,10 @@ class Method(Protocol[Encoding, Model]):
     @property
     def working_side(self) -> int:
         """Photos arrive with their longer side reduced to at most this."""
+
+    @property
+    def largest_group(self) -> int | None:
+        """Larger groups are refused before any work."""
 
     def encode(self, photo: Photo) -> Encoding:
         """The costly work that needs one photo only."""

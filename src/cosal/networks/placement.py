@@ -5,7 +5,7 @@ import platform
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from cosal.errors import UsageError
 from cosal.values import DeviceName
@@ -24,6 +24,8 @@ class Placement:
 
 def choose_device(name: DeviceName) -> Device:
     """Resolve `auto`, and refuse a device that this machine lacks."""
+    if name not in get_args(DeviceName):
+        raise UsageError(f"unknown device {name!r}: choose from {', '.join(get_args(DeviceName))}")
     if name == "cpu" or (name == "auto" and not _may_have_gpu()):
         return "cpu"
     import torch

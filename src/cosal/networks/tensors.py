@@ -1,6 +1,10 @@
 """Conversions that all networks share."""
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
+
+from cosal.networks.placement import Device
+from cosal.values import Array, Pixels
 
 IMAGENET_MEAN = (123.675, 116.28, 103.53)
 IMAGENET_DEVIATION = (58.395, 57.12, 57.375)
@@ -11,3 +15,22 @@ def standardize(pixels: Tensor) -> Tensor:
     values = pixels.float()
     scaled = (values - values.new_tensor(IMAGENET_MEAN)) / values.new_tensor(IMAGENET_DEVIATION)
     return scaled.permute(0, 3, 1, 2)
+
+
+def to_batch(pixels: Pixels, device: Device) -> Tensor:
+    """One photo as a batch of one."""
+    return torch.tensor(pixels, device=device)[None]
+
+
+def to_array(features: Tensor) -> Array:
+    """A batch of one, channels first, as rows x columns x channels."""
+    return features[0].permute(1, 2, 0).contiguous().cpu().numpy()
+
+
+def initialize(module: nn.Module, generator: torch.Generator) -> None:
+    """Draw fresh weights from a generator of the caller's: the global one is shared between threads."""
+    for layer in module.modules():
+        if isinstance(layer, nn.Linear | nn.Conv2d):
+            nn.init.xavier_uniform_(layer.weight, generator=generator)
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)

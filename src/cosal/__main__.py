@@ -1,0 +1,3 @@
+from cosal.cli import main
+
+main()

@@ -1,0 +1,87 @@
+"""What the command shows: messages and progress on stderr, and results on stdout."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from rich import progress as bars
+from rich.box import SIMPLE_HEAD
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from cosal.metrics import Scores
+    from cosal.workers import Progress
+
+HEADINGS = {
+    "s_measure": "S",
+    "max_f": "maxF",
+    "adaptive_f": "adpF",
+    "max_e": "maxE",
+    "mae": "MAE",
+    "ap": "AP",
+    "paper_f": "F",
+    "jaccard": "J",
+    "pixel_accuracy": "acc",
+    "corloc": "CorLoc",
+}
+
+messages = Console(stderr=True, highlight=False, soft_wrap=True)
+
+
+def say(text: str, style: str = "") -> None:
+    """Print one line, in which users' names stay text."""
+    messages.print(Text(_printable(text), style))
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+@contextmanager
+def progress_bars(overall: str) -> Iterator["Progress"]:
+    """One bar for the stage called `overall`, and one for whichever other stage is under way."""
+    columns = (
+        bars.TextColumn("{task.description:>14}"),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeRemainingColumn(),
+        "left",
+    )
+    # Photos finish a group at a time, so their rate is taken over a long period.
+    shown = bars.Progress(
+        *columns,
+        console=messages,
+        transient=True,
+        disable=not messages.is_terminal,
+        speed_estimate_period=3600,
+    )
+    whole, part = shown.add_task("starting", total=None), shown.add_task("", visible=False)
+
+    def report(stage: str, done: int, total: int) -> None:
+        task = whole if stage == overall else part
+        if done < shown.tasks[task].completed or stage != shown.tasks[task].description:
+            shown.reset(task, total=total, description=stage, visible=True)
+        shown.update(task, completed=done)
+
+    with shown:
+        yield report
+
+
+def show_scores(title: str, rows: Mapping[str, "Scores"]) -> None:
+    numbers = (Column(heading, justify="right", no_wrap=True) for heading in ("images", *HEADINGS.values()))
+    table = Table(
+        Column(title, overflow="fold"), *numbers, box=SIMPLE_HEAD, pad_edge=False, collapse_padding=True
+    )
+    for name, scores in rows.items():
+        values = (f"{getattr(scores, measure):.3f}" for measure in HEADINGS)
+        table.add_row(Text(_printable(name or ".")), str(scores.images), *values)
+    console = Console()
+    console.width = max(console.width, 100) if console.is_terminal else 200
+    console.print(table)
+
+
+def _printable(text: str) -> str:
+    """A file's name may hold line breaks, terminal codes, or bytes that are not text."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

@@ -1,0 +1,48 @@
+"""Score a folder of predictions against a folder of true masks."""
+
+from dataclasses import dataclass
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from cosal.errors import UsageError
+from cosal.metrics import ImageScores, Scores, score_image, summarize
+from cosal.outputs.run_folder import MANIFEST
+from cosal.reading.groups import find_counterparts, find_groups
+from cosal.reading.masks import read_map, read_mask
+from cosal.workers import Progress, Workers, ignore_progress
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    overall: Scores
+    groups: dict[str, Scores]
+
+    def as_dict(self) -> dict[str, Any]:
+        groups = {name: scores.as_dict() for name, scores in self.groups.items()}
+        return {**self.overall.as_dict(), "groups": groups}
+
+
+def evaluate(
+    predictions: str | PathLike[str], truth: str | PathLike[str], *, progress: Progress = ignore_progress
+) -> Evaluation:
+    """Score every mask below `truth`. `predictions` mirrors it with maps, or is a run's output folder."""
+    predictions, truth = Path(predictions), Path(truth)
+    if not truth.is_dir():
+        raise UsageError(f"{truth} is not a folder")
+    groups = find_groups([truth])
+    entries = [entry for group in groups for entry in group.entries]
+    names = [entry.name for entry in entries]
+    saved = [predictions / kind for kind in ("maps", "masks") if (predictions / kind).is_dir()]
+    folders = saved if saved and (predictions / MANIFEST).exists() else [predictions]
+    maps, *masks = (find_counterparts(names, folder, "prediction") for folder in folders)
+
+    def score(index: int) -> ImageScores:
+        mask = read_mask(masks[0][index]) if masks else None
+        return score_image(read_map(maps[index]), read_mask(entries[index].source), mask)
+
+    images = list(Workers(progress).map("scoring", score, range(len(entries))))
+    remaining = iter(images)
+    by_group = {group.name: summarize(list(islice(remaining, len(group.entries)))) for group in groups}
+    return Evaluation(summarize(images), by_group)

@@ -1,0 +1,47 @@
+"""The methods by name. Each is imported only when it is used, because most need torch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any
+
+from pydantic import ValidationError
+
+from cosal.errors import UsageError
+from cosal.methods.protocol import Method, Settings
+from cosal.methods.saef.settings import SaefSettings
+from cosal.methods.stcnn.settings import StcnnSettings
+from cosal.networks.placement import Placement
+
+
+@dataclass(frozen=True)
+class Registered:
+    settings: type[Settings]
+    implementation: str
+
+
+METHODS = {
+    "saef": Registered(SaefSettings, "cosal.methods.saef.method:Saef"),
+    "saef-stcnn": Registered(StcnnSettings, "cosal.methods.stcnn.method:SaefStcnn"),
+}
+
+
+def parse_settings(method: str, values: Mapping[str, Any]) -> Settings:
+    """Check a method's name and settings. Values may be text, as they are on the command line."""
+    if method not in METHODS:
+        raise UsageError(f"unknown method {method!r}: choose from {', '.join(METHODS)}")
+    kind = METHODS[method].settings
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        name = fault["loc"][0]
+        if name not in kind.model_fields:
+            raise UsageError(
+                f"{method} has no setting {name!r}: choose from {', '.join(kind.model_fields)}"
+            ) from None
+        raise UsageError(f"setting {name} cannot be {fault['input']!r}: {fault['msg']}") from None
+
+
+def load_method(method: str, settings: Settings, placement: Placement) -> Method[Any, Any]:
+    return resolve_name(METHODS[method].implementation)(settings, placement)

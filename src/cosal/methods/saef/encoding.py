@@ -1,0 +1,94 @@
+"""All that SAEF needs to know about one photo by itself."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from cosal import proposals
+from cosal.maps import min_max, resize, shape_with_long_side
+from cosal.methods.saef.likelihood import location_prior, object_saliency, transferred_objectness
+from cosal.methods.saef.settings import ProposalName, SaefSettings
+from cosal.networks.backbone import Backbone
+from cosal.networks.placement import Placement
+from cosal.networks.resnet import Resnet50
+from cosal.regions.objects import ObjectProposals, propose_objects
+from cosal.regions.partition import Regions
+from cosal.regions.pooling import max_pool, mean_pool
+from cosal.regions.projection import Projection
+from cosal.regions.superpixels import coarse_segments, nest, parents, slic
+from cosal.regions.texture import Appearance
+from cosal.values import Array, Map, Photo
+
+ANALYSIS_SIDE = 320
+NARROWEST_SIDE = 64  # A narrower photo is stretched, so that no stage needs a case for slivers.
+PATCH_GRID = 32
+
+
+@dataclass(frozen=True, eq=False)
+class SaefEncoding:
+    photo: Photo
+    superpixels: Regions
+    features: Array
+    """Superpixels x channels, none of them negative."""
+    proposal_names: tuple[str, ...]
+    proposals: Array
+    """Height x width x proposals, at the superpixels' size."""
+    objects: ObjectProposals
+    saliency: Array
+    """The first factor of Eq. 5, for each superpixel."""
+    patches: Array | None
+    """DINOv2's features, if any stage asked for them: layers x rows x columns x channels."""
+
+
+class SaefEncoder:
+    def __init__(self, settings: SaefSettings, placement: Placement, keep_patches: bool = False) -> None:
+        self.settings = settings
+        needs_patches = keep_patches or settings.features == "dinov2" or "deep_cut" in settings.proposals
+        self._backbone = Backbone(PATCH_GRID, placement) if needs_patches else None
+        self._resnet = Resnet50(placement) if settings.features == "resnet50" else None
+
+    def __call__(self, photo: Photo) -> SaefEncoding:
+        settings = self.settings
+        height, width = shape_with_long_side(photo.pixels.shape, ANALYSIS_SIDE)
+        shape = max(height, NARROWEST_SIDE), max(width, NARROWEST_SIDE)
+        pixels = resize(photo.pixels, shape)
+        appearance = Appearance.of(pixels)
+        compact, segments = slic(pixels, settings.superpixels), coarse_segments(pixels)
+        superpixels = nest(pixels, segments, compact, settings.superpixels)
+        patches = self._backbone(photo.pixels) if self._backbone else np.empty(0)
+
+        if self._resnet:
+            features = np.hstack([max_pool(superpixels, layer) for layer in self._resnet(pixels)])
+        else:
+            signed = mean_pool(superpixels, patches[-1])
+            features = np.maximum(np.hstack([signed, -signed]), 0)
+
+        builders: dict[ProposalName, Callable[[], Map]] = {
+            "rrwr": lambda: proposals.rrwr(pixels, compact),
+            "gp": lambda: proposals.gp(pixels, compact),
+            "mb_plus": lambda: proposals.mb_plus(pixels),
+            "mst": lambda: proposals.mst(pixels),
+            "milp": lambda: proposals.milp(pixels, appearance),
+            "deep_cut": lambda: proposals.deep_cut(patches[-1], superpixels),
+        }
+        maps = [builders[name]() for name in settings.proposals]
+        maps += [min_max(resize(own, shape)) for own in photo.proposals.values()]
+
+        views = [
+            superpixels.mean(appearance.lab),
+            superpixels.mean(appearance.responses),
+            Projection.fit([features], 32)(features),
+        ]
+        objects = propose_objects(superpixels, views, settings.object_proposals)
+        location = location_prior(segments)[parents(superpixels, segments)]
+        return SaefEncoding(
+            photo,
+            superpixels,
+            features,
+            (*settings.proposals, *photo.proposals),
+            np.dstack(maps),
+            objects,
+            object_saliency(transferred_objectness(objects), location),
+            patches.astype(np.float16) if self._backbone else None,
+        )

@@ -1,0 +1,84 @@
+"""SAEF from end to end."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cosal.maps import otsu_level
+from cosal.methods.saef.encoding import SaefEncoder, SaefEncoding
+from cosal.methods.saef.finishing import finish
+from cosal.methods.saef.fusion import fuse, smoothness_laplacian, solve_weights
+from cosal.methods.saef.likelihood import ForegroundModel, co_saliency_prior, likelihood_cost, region_scores
+from cosal.methods.saef.reconstruction import error_ratios, image_scores, pool, reconstruction_cost
+from cosal.methods.saef.settings import SaefSettings
+from cosal.networks.autoencoder import Autoencoder
+from cosal.networks.placement import Placement
+from cosal.values import Array, Map, Photo, Prediction
+from cosal.workers import Workers
+
+
+@dataclass(frozen=True, eq=False)
+class SaefModel:
+    channel_peaks: Array
+    """Each feature's largest value in the group. Dividing by it gives all layers a say."""
+    autoencoders: list[Autoencoder]
+    foreground: ForegroundModel | None
+
+
+class Saef:
+    working_side = 512
+    largest_group = 250
+
+    def __init__(self, settings: SaefSettings, placement: Placement, keep_patches: bool = False) -> None:
+        self.settings = settings
+        self._encoder = SaefEncoder(settings, placement, keep_patches)
+
+    def encode(self, photo: Photo) -> SaefEncoding:
+        return self._encoder(photo)
+
+    def fit(self, encodings: Sequence[SaefEncoding], workers: Workers) -> SaefModel:
+        settings = self.settings
+        peaks = np.max([encoding.features.max(axis=0) for encoding in encodings], axis=0).clip(min=1e-6)
+
+        def train(encoding: SaefEncoding) -> Autoencoder:
+            examples = pool(encoding.objects.members, encoding.features / peaks)
+            return Autoencoder(examples, settings.autoencoder_steps, settings.seed)
+
+        autoencoders = list(workers.map("autoencoders", train, encodings)) if settings.reconstruction else []
+        foreground = None
+        if settings.lambda1:
+            features = [encoding.features / peaks for encoding in encodings]
+            foreground = ForegroundModel.fit(features, [each.saliency for each in encodings], settings.seed)
+        return SaefModel(peaks, autoencoders, foreground)
+
+    def predict(self, model: SaefModel, encoding: SaefEncoding) -> Prediction:
+        fused, details = self.fuse(model, encoding)
+        return finish(fused, encoding, self.settings, details)
+
+    def fuse(self, model: SaefModel, encoding: SaefEncoding) -> tuple[Map, dict[str, Any]]:
+        """The fused map before any edge stage, and what went into it."""
+        settings, superpixels = self.settings, encoding.superpixels
+        features = encoding.features / model.channel_peaks
+        maps = np.moveaxis(encoding.proposals, 2, 0)
+        means = superpixels.mean(encoding.proposals)
+        costs = np.zeros(means.shape)
+        if model.autoencoders:
+            foregrounds = (means >= [otsu_level(proposal) for proposal in maps]).T
+            ratios = error_ratios(foregrounds, features, model.autoencoders)
+            costs += reconstruction_cost(image_scores(ratios, settings.temperature), superpixels.count)
+        if model.foreground:
+            prior = co_saliency_prior(
+                encoding.saliency, model.foreground.correspondence(features, encoding.saliency)
+            )
+            costs += settings.lambda1 * likelihood_cost(region_scores(prior, means))
+        laplacian = smoothness_laplacian(superpixels, features)
+        weights = solve_weights(costs, laplacian, settings.lambda2, settings.lambda3)
+        fused = fuse(superpixels, weights, encoding.proposals)
+        shares = np.average(weights, axis=0, weights=superpixels.sizes).tolist()
+        return fused, {
+            "proposals": dict(zip(encoding.proposal_names, maps, strict=True)),
+            "weights": dict(zip(encoding.proposal_names, shares, strict=True)),
+            "saef": fused,
+        }

@@ -1,0 +1,47 @@
+"""The settings of `saef`."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal, get_args
+
+from pydantic import BeforeValidator, Field
+
+from cosal.errors import UsageError
+from cosal.methods.protocol import Settings
+
+ProposalName = Literal["rrwr", "gp", "mb_plus", "mst", "milp", "deep_cut"]
+
+
+def _split_commas(value: object) -> object:
+    return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
+
+
+class SaefSettings(Settings):
+    proposals: Annotated[tuple[ProposalName, ...], BeforeValidator(_split_commas)] = get_args(ProposalName)
+    """The built-in saliency proposals to fuse, beside any of the user's own."""
+    features: Literal["resnet50", "dinov2"] = "dinov2"
+    """What describes a superpixel: the paper's ResNet-50 hypercolumns, or DINOv2 patch features."""
+    superpixels: int = Field(200, ge=10, le=1000)
+    object_proposals: int = Field(350, ge=1, le=2000)
+    reconstruction: bool = True
+    """Whether the autoencoders' term U is in Eq. 1."""
+    autoencoder_steps: int = Field(100, ge=1)
+    temperature: float = Field(1.0, gt=0)
+    """It divides the scores in Eq. 3."""
+    lambda1: float = Field(0.5, ge=0)
+    """The weight of the co-salient object likelihood V."""
+    lambda2: float = Field(0.125, ge=0)
+    """The weight of smoothness B."""
+    lambda3: float = Field(0.125, ge=0)
+    """The weight of the ridge term."""
+    crf: bool = False
+    grabcut: bool = False
+    """Whether GrabCut makes the mask. Otherwise the map is cut at Otsu's level."""
+    seed: int = Field(0, ge=0, lt=2**31)
+
+    def check_proposals(self, names: Sequence[str]) -> None:
+        if not names and not self.proposals:
+            raise UsageError("there is nothing to fuse: name some built-in proposals, or give your own")
+        if taken := set(names) & set(self.proposals):
+            raise UsageError(
+                f"your proposal {taken.pop()} has the name of a built-in one that is in use: rename it"
+            )

@@ -1,0 +1,133 @@
+"""SAEF followed by STCNN and the edge stages: Algorithm 1."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from cosal.maps import min_max, resize
+from cosal.methods.saef.encoding import SaefEncoding
+from cosal.methods.saef.finishing import finish
+from cosal.methods.saef.method import Saef
+from cosal.methods.stcnn.objectives import balanced_targets, combine, initial_targets
+from cosal.methods.stcnn.settings import StcnnSettings
+from cosal.methods.stcnn.streams import BATCH, Schedule, train_stream
+from cosal.networks.head import Head
+from cosal.networks.placement import Placement
+from cosal.networks.tensors import to_array, to_batch
+from cosal.networks.vgg import Vgg16Fcn, Vgg16Trunk
+from cosal.networks.weights import VGG16, locate
+from cosal.regions.projection import Projection
+from cosal.regions.superpixels import to_lab
+from cosal.values import Array, Map, Photo, Prediction
+from cosal.workers import Workers
+
+VGG_SHAPE = (320, 320)
+HEAD_SHAPE = (96, 96)
+HEAD_CHANNELS = 64
+FEWEST_HEAD_STEPS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class StcnnEncoding:
+    saef: SaefEncoding
+    trunk: Array | None
+    """The frozen trunk's features, rows x columns x channels."""
+
+
+StcnnModel = dict[bytes, tuple[Map, dict[str, Any]]]
+"""Each fitted photo's refined map and details, by its digest."""
+
+
+class SaefStcnn:
+    working_side = Saef.working_side
+    largest_group = Saef.largest_group
+
+    def __init__(self, settings: StcnnSettings, placement: Placement) -> None:
+        self.settings, self._placement = settings, placement
+        self._saef = Saef(settings, placement, keep_patches=settings.trunk == "dinov2")
+        self._vgg = Vgg16Trunk(placement.weights).to(placement.device) if settings.trunk == "vgg16" else None
+        if settings.trunk == "vgg16-fcn":
+            locate(VGG16, placement.weights)  # Missing weights should stop a run before its long work.
+
+    def encode(self, photo: Photo) -> StcnnEncoding:
+        saef, trunk = self._saef.encode(photo), None
+        if self._vgg:
+            with torch.inference_mode():
+                blocks = self._vgg(to_batch(resize(photo.pixels, VGG_SHAPE), self._placement.device))[3:]
+                grid = blocks[0].shape[2:]
+                levels = [nn.functional.interpolate(block, grid, mode="bilinear") for block in blocks]
+                trunk = np.dstack([to_array(nn.functional.normalize(level).half()) for level in levels])
+        elif self.settings.trunk == "dinov2" and saef.patches is not None:
+            trunk = saef.patches[-1].copy()
+        return StcnnEncoding(replace(saef, patches=None), trunk)
+
+    def fit(self, encodings: Sequence[StcnnEncoding], workers: Workers) -> StcnnModel:
+        described = [encoding.saef for encoding in encodings]
+        fused = list(
+            workers.map("fusing", partial(self._saef.fuse, self._saef.fit(described, workers)), described)
+        )
+        refined = self.refine(encodings, [saliency for saliency, _ in fused], workers)
+        return {
+            encoding.photo.digest: (saliency, {**details, "stcnn": saliency})
+            for encoding, saliency, (_, details) in zip(described, refined, fused, strict=True)
+        }
+
+    def predict(self, model: StcnnModel, encoding: StcnnEncoding) -> Prediction:
+        saliency, details = model[encoding.saef.photo.digest]
+        return finish(saliency, encoding.saef, self.settings, details)
+
+    def refine(self, encodings: Sequence[StcnnEncoding], maps: Sequence[Map], workers: Workers) -> list[Map]:
+        """STCNN alone: train both streams on any first maps of a group, and multiply them."""
+        settings, device = self.settings, self._placement.device
+        streams = [(balanced_targets, None)] * settings.global_stream
+        streams += [(initial_targets, settings.gamma)] * settings.self_paced_stream
+        if not streams:
+            return list(maps)
+        fine_tune = settings.trunk == "vgg16-fcn"
+        shape = VGG_SHAPE if fine_tune else HEAD_SHAPE
+        inputs = [torch.from_numpy(array).to(device) for array in _inputs(encodings, fine_tune)]
+        first = torch.from_numpy(np.stack([min_max(resize(saliency, shape)) for saliency in maps])).to(device)
+        schedule = self._schedule(len(maps), fine_tune)
+
+        def train(index: int) -> Tensor:
+            make_targets, gamma = streams[index]
+            network = Vgg16Fcn(self._placement.weights) if fine_tune else Head(HEAD_CHANNELS, settings.seed)
+
+            def report(epoch: int) -> None:
+                if fine_tune or index == len(streams) - 1:
+                    workers.progress("self-training", epoch, schedule.epochs)
+
+            return train_stream(network.to(device), inputs, make_targets(first), schedule, gamma, report)
+
+        # Two heads train side by side. An FCN fills the cores, and the memory, by itself.
+        order = range(len(streams))
+        trained = map(train, order) if fine_tune else Workers(count=workers.count).map("", train, order)
+        refined = combine(list(trained)).cpu().numpy()
+        return [
+            min_max(resize(new, old.shape)) if old.any() else old
+            for new, old in zip(refined, maps, strict=True)
+        ]
+
+    def _schedule(self, photos: int, fine_tune: bool) -> Schedule:
+        epochs = 60 if fine_tune else max(20, math.ceil(FEWEST_HEAD_STEPS / math.ceil(photos / BATCH)))
+        rate = 1e-5 if fine_tune else 1e-3
+        return Schedule(
+            self.settings.epochs or epochs, self.settings.learning_rate or rate, self.settings.seed
+        )
+
+
+def _inputs(encodings: Sequence[StcnnEncoding], fine_tune: bool) -> list[Array]:
+    """What the streams' networks take, for the whole group."""
+    photos = [encoding.saef.photo.pixels for encoding in encodings]
+    if fine_tune:
+        return [np.stack([resize(pixels, VGG_SHAPE) for pixels in photos])]
+    trunks = [encoding.trunk for encoding in encodings if encoding.trunk is not None]
+    projection = Projection.fit(trunks, HEAD_CHANNELS)
+    colours = np.stack([to_lab(resize(pixels, HEAD_SHAPE)) for pixels in photos])
+    return [np.stack([projection(trunk) for trunk in trunks]), (colours - colours.mean(axis=(0, 1, 2))) / 15]

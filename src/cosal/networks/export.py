@@ -1,0 +1,56 @@
+"""Turn a PyTorch module into an ONNX graph for the CPU."""
+
+import logging
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from onnxruntime.quantization import QuantType, quantize_dynamic
+
+from cosal.networks.runtime import OnnxNetwork, TorchNetwork
+from cosal.values import Array
+
+# Sound 8-bit features have a cosine of about 0.98 to the module's.
+LEAST_AGREEMENT = 0.95
+
+
+def export(module: torch.nn.Module, example: Sequence[Array], path: Path, quantize: bool) -> None:
+    """Write the fastest graph that agrees with the module on `example`, whose shapes it keeps."""
+    logging.disable(
+        logging.WARNING
+    )  # The exporter and the quantiser advise on matters that are settled here.
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            inputs = tuple(torch.from_numpy(array) for array in example)
+            program = torch.onnx.export(module, inputs, dynamo=True, opset_version=20, verbose=False)
+            assert program is not None
+            if quantize:
+                expected = TorchNetwork(module, "cpu")(*example)[0]
+                # 8-bit products saturate on x86 processors without VNNI, where 7-bit weights are safe.
+                for reduce_range in (False, True):
+                    _quantize(program.model_proto, path, reduce_range)
+                    if _mean_cosine(OnnxNetwork(path)(*example)[0], expected) >= LEAST_AGREEMENT:
+                        return
+            onnx.save(program.model_proto, path)
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _quantize(graph: onnx.ModelProto, path: Path, reduce_range: bool) -> None:
+    del graph.graph.value_info[:]  # The quantiser transposes weights, and then trips on their stored shapes.
+    quantize_dynamic(
+        graph,
+        path,
+        op_types_to_quantize=["MatMul"],
+        per_channel=True,
+        reduce_range=reduce_range,
+        weight_type=QuantType.QInt8,
+    )
+
+
+def _mean_cosine(first: Array, second: Array) -> float:
+    lengths = np.linalg.norm(first, axis=-1) * np.linalg.norm(second, axis=-1)
+    return float(np.mean((first * second).sum(axis=-1) / lengths))
