@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -39,7 +41,7 @@ def test_the_crf_matches_the_brute_force_sum(iterations, monkeypatch):
     ]
     expected = crf.mean_field(saliency, kernels, iterations)
     assert np.abs(expected - saliency).mean() > 0.1
-    assert np.abs(crf.dense_crf(pixels, saliency, iterations) - expected).mean() < 0.01
+    assert np.abs(crf.dense_crf(pixels, saliency, replace(crf.KERNELS["dss"], iterations=iterations)) - expected).mean() < 0.01
 
 
 def test_the_edge_stages_pull_a_rough_map_to_the_outline(cups):

@@ -73,5 +73,5 @@ def test_self_paced_learning_spreads_labels_to_undecided_pixels():
     inputs = [2 * truth[..., None].repeat(1, 1, 1, 4) - 1, torch.zeros(4, 8, 8, 3)]
     targets = objectives.initial_targets(fused)
     assert not targets.weights[0, 3, 3]
-    learned = train_stream(Head(4, seed=0), inputs, targets, Schedule(60, 1e-2, seed=0), gamma=0.04)
+    learned = train_stream(Head(4), inputs, targets, Schedule(60, 3e-2, seed=0), gamma=0.04)
     assert torch.equal(learned > 0.5, truth > 0)

@@ -23,6 +23,11 @@ def otsu_level(values: Array) -> float:
     return float(values.min()) + (level + 0.5) / 255 * float(np.ptp(values))
 
 
+def sharpen(saliency: Array, slope: float, shift: float = 0.0) -> Map:
+    """Push a map in [0, 1] apart around its Otsu level, moved by `shift`."""
+    return min_max(np.tanh(slope / 2 * (saliency - otsu_level(saliency) - shift)))
+
+
 def resize(image: Array, shape: Shape) -> Array:
     """Resize pixels or a map, averaging areas when it shrinks and interpolating when it grows."""
     height, width = shape

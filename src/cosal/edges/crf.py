@@ -1,6 +1,7 @@
-"""A fully connected CRF of two labels (Kraehenbuehl and Koltun 2011), with the settings of DSS (Hou et al. 2017)."""
+"""A fully connected CRF of two labels (Kraehenbuehl and Koltun 2011)."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -9,27 +10,43 @@ from scipy.special import expit
 from cosal.edges.lattice import Lattice
 from cosal.values import Array, Map, Pixels
 
-APPEARANCE_WEIGHT, APPEARANCE_REACH, COLOUR_REACH = 5.0, 60.0, 5.0
-SMOOTHNESS_WEIGHT, SMOOTHNESS_REACH = 3.0, 3.0
 REFERENCE_SIDE = 400  # The reaches are in pixels of a photo of this size.
 
 Blur = Callable[[Array], Array]
 
 
-def dense_crf(pixels: Pixels, saliency: Map, iterations: int = 1) -> Map:
+@dataclass(frozen=True)
+class Kernels:
+    appearance_weight: float
+    appearance_reach: float
+    colour_reach: float
+    smoothness_weight: float
+    smoothness_reach: float
+    iterations: int
+
+
+KERNELS = {
+    # As released with DSS (Hou et al. 2017), which the SAEF paper follows.
+    "dss": Kernels(5, 60, 5, 3, 3, iterations=1),
+    # Weaker and more local, so that the posterior keeps its grey levels.
+    "gentle": Kernels(3, 30, 10, 1, 3, iterations=5),
+}
+
+
+def dense_crf(pixels: Pixels, saliency: Map, kernels: Kernels = KERNELS["gentle"]) -> Map:
     """The posterior probability of the object."""
     scale = max(saliency.shape) / REFERENCE_SIDE
-    places = np.dstack(np.indices(saliency.shape)) / (APPEARANCE_REACH * scale)
-    lattice = Lattice(np.dstack([places, pixels / COLOUR_REACH]).reshape(-1, 5))
+    places = np.dstack(np.indices(saliency.shape)) / (kernels.appearance_reach * scale)
+    lattice = Lattice(np.dstack([places, pixels / kernels.colour_reach]).reshape(-1, 5))
 
     def appearance(values: Array) -> Array:
         return lattice.blur(values.ravel()).reshape(values.shape)
 
     def smoothness(values: Array) -> Array:
-        return cv2.GaussianBlur(values, (0, 0), SMOOTHNESS_REACH * scale, borderType=cv2.BORDER_CONSTANT)
+        return cv2.GaussianBlur(values, (0, 0), kernels.smoothness_reach * scale, borderType=cv2.BORDER_CONSTANT)
 
     return mean_field(
-        saliency, [(APPEARANCE_WEIGHT, appearance), (SMOOTHNESS_WEIGHT, smoothness)], iterations
+        saliency, [(kernels.appearance_weight, appearance), (kernels.smoothness_weight, smoothness)], kernels.iterations
     )
 
 

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cosal.networks.tensors import initialize
 from cosal.values import Array
 
 WIDTHS = (64, 32, 16, 8, 4)
@@ -17,20 +16,26 @@ LEARNING_RATE = 3e-3
 class Autoencoder(nn.Module):
     """It is small enough that a GPU would not help, so it stays on the CPU."""
 
-    def __init__(self, examples: Array, steps: int, seed: int) -> None:
-        """Train on examples x features in [0, 1], by cross-entropy."""
+    def __init__(self, examples: Array, steps: int, seed: int, weights: Array | None = None) -> None:
+        """Train on examples x features in [0, 1], by cross-entropy. `weights` say how often each is drawn."""
         super().__init__()
         targets = torch.from_numpy(examples)
         generator = torch.Generator().manual_seed(seed)
         widths = (targets.shape[1], *WIDTHS, *WIDTHS[-2::-1], targets.shape[1])
         layers = [part for sizes in pairwise(widths) for part in (nn.Linear(*sizes), nn.Tanh())]
         self.layers = nn.Sequential(*layers[:-1])
-        initialize(self, generator)
-        self.centre = targets.mean(dim=0)
+        for layer in layers[::2]:  # PyTorch's own generator is shared between threads, so it cannot be seeded.
+            nn.init.xavier_uniform_(layer.get_parameter("weight"), generator=generator)
+            nn.init.zeros_(layer.get_parameter("bias"))
+        odds = torch.ones(len(targets)) if weights is None else torch.from_numpy(weights) + 1e-6
+        batches = torch.multinomial(odds, steps * BATCH, replacement=True, generator=generator).view(
+            steps, BATCH
+        )
+        self.centre = odds @ targets / odds.sum()
         self.offset = self.centre.logit(1e-4)  # Untrained, it answers with the mean example.
         optimizer = torch.optim.Adam(self.parameters(), LEARNING_RATE, fused=True)
         with torch.enable_grad():
-            for rows in torch.randint(len(targets), (steps, BATCH), generator=generator):
+            for rows in batches:
                 batch = targets[rows]
                 functional.binary_cross_entropy_with_logits(self(batch), batch).backward()
                 optimizer.step()

@@ -1,7 +1,7 @@
 """DINOv2 patch features of one photo, on whichever runtime suits the device."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from cosal.maps import resize
 from cosal.networks.placement import Placement
@@ -13,6 +13,13 @@ if TYPE_CHECKING:
 
 PATCH = 14
 LAYERS = (4, 8, 12)
+
+
+class Patches(NamedTuple):
+    features: Array
+    """Layers x rows x columns x 384. The last layer comes last."""
+    attention: Array
+    """Rows x columns: the logits of where the class token looks."""
 
 
 class Backbone:
@@ -34,7 +41,7 @@ class Backbone:
         name = f"dinov2-{grid}-" + "-".join(map(str, LAYERS))
         self._network = load_network(name, build, example, sources, placement.device, quantize=True)
 
-    def __call__(self, pixels: Pixels) -> Array:
-        """Layers x grid x grid x 384, of the photo squeezed to a square. The last layer comes last."""
+    def __call__(self, pixels: Pixels) -> Patches:
+        """Of the photo squeezed to a square."""
         # One photo a call: 8-bit products take their scale from the whole input.
-        return self._network(resize(pixels, self._shape)[None])[0][0]
+        return Patches(*(output[0] for output in self._network(resize(pixels, self._shape)[None])))

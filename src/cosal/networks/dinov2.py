@@ -31,14 +31,16 @@ class Block(nn.Module):
         self.expand = nn.Linear(WIDTH, 4 * WIDTH)
         self.contract = nn.Linear(4 * WIDTH, WIDTH)
 
-    def forward(self, tokens: Tensor) -> Tensor:
+    def forward(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """The new tokens, and the class token's attention logits, averaged over heads."""
         query, key, value = (
             part.unflatten(-1, (HEADS, -1)).transpose(1, 2)
             for part in self.qkv(self.norm1(tokens)).chunk(3, dim=-1)
         )
         attended = functional.scaled_dot_product_attention(query, key, value)
         tokens = tokens + self.mix(attended.transpose(1, 2).flatten(2))
-        return tokens + self.contract(functional.gelu(self.expand(self.norm2(tokens))))
+        tokens = tokens + self.contract(functional.gelu(self.expand(self.norm2(tokens))))
+        return tokens, (query[:, :, :1] * key).sum(dim=-1).mean(dim=1)
 
 
 class Dinov2(nn.Module):
@@ -59,16 +61,17 @@ class Dinov2(nn.Module):
         self.load_state_dict(_convert(published, self.grid), assign=True)
         self.requires_grad_(False).eval()
 
-    def forward(self, pixels: Tensor) -> Tensor:
-        """uint8 batch x side x side x 3 in; batch x layers x grid x grid x 384 out."""
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """uint8 batch x side x side x 3 in. Out: batch x layers x grid x grid x 384, and the last attention."""
         patches = self.embed(standardize(pixels)).flatten(2).transpose(1, 2) + self.position
         tokens = torch.cat([self.extra_tokens.expand(len(patches), -1, -1), patches], dim=1)
         features = []
         for depth, block in enumerate(self.blocks, 1):
-            tokens = block(tokens)
+            tokens, attention = block(tokens)
             if depth in self.layers:
                 features.append(self.norm(tokens[:, EXTRA_TOKENS:]))
-        return torch.stack(features, dim=1).unflatten(2, (self.grid, self.grid))
+        grid = self.grid, self.grid
+        return torch.stack(features, dim=1).unflatten(2, grid), attention[:, EXTRA_TOKENS:].unflatten(1, grid)
 
 
 def _convert(published: dict[str, Tensor], grid: int) -> dict[str, Tensor]:

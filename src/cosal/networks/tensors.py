@@ -1,7 +1,7 @@
 """Conversions that all networks share."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from cosal.networks.placement import Device
 from cosal.values import Array, Pixels
@@ -25,12 +25,3 @@ def to_batch(pixels: Pixels, device: Device) -> Tensor:
 def to_array(features: Tensor) -> Array:
     """A batch of one, channels first, as rows x columns x channels."""
     return features[0].permute(1, 2, 0).contiguous().cpu().numpy()
-
-
-def initialize(module: nn.Module, generator: torch.Generator) -> None:
-    """Draw fresh weights from a generator of the caller's: the global one is shared between threads."""
-    for layer in module.modules():
-        if isinstance(layer, nn.Linear | nn.Conv2d):
-            nn.init.xavier_uniform_(layer.weight, generator=generator)
-            if layer.bias is not None:
-                nn.init.zeros_(layer.bias)

@@ -5,9 +5,8 @@ import numpy as np
 from numba import njit
 from scipy import sparse
 from scipy.sparse import csgraph
-from scipy.special import expit
 
-from cosal.maps import min_max, otsu_level
+from cosal.maps import min_max, sharpen
 from cosal.proposals.priors import border_mask, distance_from_centre, whiten
 from cosal.regions.partition import grid_neighbours
 from cosal.values import Array, Map, Pixels
@@ -31,7 +30,7 @@ def mst(pixels: Pixels) -> Map:
     )
     centred = np.exp(-(distance_from_centre(shape, (shape[0] / 3, shape[1] / 3)) ** 2) / 2)
     saliency = min_max((min_max(barrier) + min_max(unlike / total)).reshape(shape) * centred)
-    return min_max(expit(20 * (saliency - otsu_level(saliency))))
+    return sharpen(saliency, 20)
 
 
 def spanning_tree(pixels: Pixels) -> tuple[Array, Array]:

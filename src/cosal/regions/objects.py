@@ -17,8 +17,13 @@ NEAR_DUPLICATE = 0.95
 @dataclass(frozen=True, eq=False)
 class ObjectProposals:
     members: Array
-    """Proposals x superpixels, boolean, best first."""
+    """Proposals x superpixels, boolean, in order of falling contrast."""
     objectness: Array
+
+    def weighted_by(self, saliency: Array, regions: Regions) -> "ObjectProposals":
+        """Favour the proposals that are salient throughout. `saliency` has one value a region."""
+        inside = self.members @ (saliency * regions.sizes) / (self.members @ regions.sizes)
+        return ObjectProposals(self.members, min_max(self.objectness * inside**2))
 
 
 def propose_objects(regions: Regions, views: Sequence[Array], count: int) -> ObjectProposals:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -38,14 +39,19 @@ class SaefEncoding:
     saliency: Array
     """The first factor of Eq. 5, for each superpixel."""
     patches: Array | None
-    """DINOv2's features, if any stage asked for them: layers x rows x columns x channels."""
+    """DINOv2's features, if a later stage asked for them: layers x rows x columns x channels."""
 
 
 class SaefEncoder:
     def __init__(self, settings: SaefSettings, placement: Placement, keep_patches: bool = False) -> None:
         self.settings = settings
-        needs_patches = keep_patches or settings.features == "dinov2" or "deep_cut" in settings.proposals
-        self._backbone = Backbone(PATCH_GRID, placement) if needs_patches else None
+        self._keep_patches = keep_patches
+        if (
+            keep_patches
+            or settings.features == "dinov2"
+            or "attention" in (*settings.proposals, settings.objectness)
+        ):
+            self._backbone = Backbone(PATCH_GRID, placement)
         self._resnet = Resnet50(placement) if settings.features == "resnet50" else None
 
     def __call__(self, photo: Photo) -> SaefEncoding:
@@ -56,12 +62,12 @@ class SaefEncoder:
         appearance = Appearance.of(pixels)
         compact, segments = slic(pixels, settings.superpixels), coarse_segments(pixels)
         superpixels = nest(pixels, segments, compact, settings.superpixels)
-        patches = self._backbone(photo.pixels) if self._backbone else np.empty(0)
+        patches = cache(lambda: self._backbone(photo.pixels))
 
         if self._resnet:
             features = np.hstack([max_pool(superpixels, layer) for layer in self._resnet(pixels)])
         else:
-            signed = mean_pool(superpixels, patches[-1])
+            signed = mean_pool(superpixels, patches().features[-1])
             features = np.maximum(np.hstack([signed, -signed]), 0)
 
         builders: dict[ProposalName, Callable[[], Map]] = {
@@ -70,7 +76,7 @@ class SaefEncoder:
             "mb_plus": lambda: proposals.mb_plus(pixels),
             "mst": lambda: proposals.mst(pixels),
             "milp": lambda: proposals.milp(pixels, appearance),
-            "deep_cut": lambda: proposals.deep_cut(patches[-1], superpixels),
+            "attention": cache(lambda: proposals.attention(patches(), appearance.lab, superpixels)),
         }
         maps = [builders[name]() for name in settings.proposals]
         maps += [min_max(resize(own, shape)) for own in photo.proposals.values()]
@@ -81,6 +87,8 @@ class SaefEncoder:
             Projection.fit([features], 32)(features),
         ]
         objects = propose_objects(superpixels, views, settings.object_proposals)
+        if settings.objectness == "attention":
+            objects = objects.weighted_by(superpixels.mean(builders["attention"]()), superpixels)
         location = location_prior(segments)[parents(superpixels, segments)]
         return SaefEncoding(
             photo,
@@ -89,6 +97,6 @@ class SaefEncoder:
             (*settings.proposals, *photo.proposals),
             np.dstack(maps),
             objects,
-            object_saliency(transferred_objectness(objects), location),
-            patches.astype(np.float16) if self._backbone else None,
+            object_saliency(transferred_objectness(objects), location, settings.location_weight),
+            patches().features.astype(np.float16) if self._keep_patches else None,
         )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cosal.edges.crf import dense_crf
+from cosal.edges.crf import KERNELS, dense_crf
 from cosal.edges.grabcut import grabcut
 from cosal.maps import jaccard, otsu_level, resize
 from cosal.methods.saef.encoding import SaefEncoding
@@ -20,7 +20,7 @@ def finish(
     pixels = encoding.photo.pixels
     saliency = resize(saliency, (pixels.shape[0], pixels.shape[1]))
     if settings.crf and saliency.any():
-        saliency = dense_crf(pixels, saliency)
+        saliency = dense_crf(pixels, saliency, KERNELS[settings.crf_kernels])
     mask = grabcut(pixels, saliency) if settings.grabcut else saliency >= otsu_level(saliency)
     found = resize(mask.astype(np.float32), encoding.proposals.shape[:2]) > 0.5
     agreement = [jaccard(found, each >= otsu_level(each)) for each in np.moveaxis(encoding.proposals, 2, 0)]

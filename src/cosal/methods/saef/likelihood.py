@@ -31,9 +31,9 @@ def location_prior(segments: Regions) -> Array:
     return np.exp(-squared_distances / (2 * shape.prod())) * np.exp(-2 * on_border / perimeters)
 
 
-def object_saliency(objectness: Array, location: Array) -> Array:
+def object_saliency(objectness: Array, location: Array, location_weight: float = 1.0) -> Array:
     """The first factor of Eq. 5."""
-    return (min_max(objectness) + min_max(location)) / 2
+    return (min_max(objectness) + location_weight * min_max(location)) / (1 + location_weight)
 
 
 @dataclass(frozen=True)

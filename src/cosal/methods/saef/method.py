@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cosal.maps import otsu_level
+from cosal.maps import otsu_level, sharpen
 from cosal.methods.saef.encoding import SaefEncoder, SaefEncoding
 from cosal.methods.saef.finishing import finish
 from cosal.methods.saef.fusion import fuse, smoothness_laplacian, solve_weights
@@ -44,7 +44,8 @@ class Saef:
 
         def train(encoding: SaefEncoding) -> Autoencoder:
             examples = pool(encoding.objects.members, encoding.features / peaks)
-            return Autoencoder(examples, settings.autoencoder_steps, settings.seed)
+            odds = np.square(encoding.objects.objectness) if settings.objectness == "attention" else None
+            return Autoencoder(examples, settings.autoencoder_steps, settings.seed, odds)
 
         autoencoders = list(workers.map("autoencoders", train, encodings)) if settings.reconstruction else []
         foreground = None
@@ -76,6 +77,8 @@ class Saef:
         laplacian = smoothness_laplacian(superpixels, features)
         weights = solve_weights(costs, laplacian, settings.lambda2, settings.lambda3)
         fused = fuse(superpixels, weights, encoding.proposals)
+        if settings.contrast:
+            fused = sharpen(fused, settings.contrast)
         shares = np.average(weights, axis=0, weights=superpixels.sizes).tolist()
         return fused, {
             "proposals": dict(zip(encoding.proposal_names, maps, strict=True)),

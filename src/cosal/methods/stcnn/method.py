@@ -29,8 +29,8 @@ from cosal.workers import Workers
 
 VGG_SHAPE = (320, 320)
 HEAD_SHAPE = (96, 96)
-HEAD_CHANNELS = 64
-FEWEST_HEAD_STEPS = 200
+HEAD_CHANNELS = 8
+FEWEST_HEAD_STEPS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +97,7 @@ class SaefStcnn:
 
         def train(index: int) -> Tensor:
             make_targets, gamma = streams[index]
-            network = Vgg16Fcn(self._placement.weights) if fine_tune else Head(HEAD_CHANNELS, settings.seed)
+            network = Vgg16Fcn(self._placement.weights) if fine_tune else Head(HEAD_CHANNELS)
 
             def report(epoch: int) -> None:
                 if fine_tune or index == len(streams) - 1:
@@ -108,15 +108,16 @@ class SaefStcnn:
         # Two heads train side by side. An FCN fills the cores, and the memory, by itself.
         order = range(len(streams))
         trained = map(train, order) if fine_tune else Workers(count=workers.count).map("", train, order)
-        refined = combine(list(trained)).cpu().numpy()
+        product = combine(list(trained)).cpu().numpy() ** (settings.product_power if len(streams) > 1 else 1)
+        share = settings.saef_share
         return [
-            min_max(resize(new, old.shape)) if old.any() else old
-            for new, old in zip(refined, maps, strict=True)
+            share * old + (1 - share) * min_max(resize(new, old.shape)) if old.any() else old
+            for new, old in zip(product, maps, strict=True)
         ]
 
     def _schedule(self, photos: int, fine_tune: bool) -> Schedule:
         epochs = 60 if fine_tune else max(20, math.ceil(FEWEST_HEAD_STEPS / math.ceil(photos / BATCH)))
-        rate = 1e-5 if fine_tune else 1e-3
+        rate = 1e-5 if fine_tune else 0.03
         return Schedule(
             self.settings.epochs or epochs, self.settings.learning_rate or rate, self.settings.seed
         )

@@ -15,10 +15,14 @@ class StcnnSettings(SaefSettings):
     self_paced_stream: bool = True
     """Whether f_l is trained. With neither stream, SAEF's map goes straight to the edge stages."""
     epochs: int | None = Field(None, ge=1)
-    """By default the paper's 60 for the FCNs, and for heads 20 or enough for 200 steps."""
+    """By default the paper's 60 for the FCNs, and for heads 20 or enough for 100 steps."""
     learning_rate: float | None = Field(None, gt=0)
-    """By default the paper's 1e-5 for the FCNs, and 1e-3 for heads."""
+    """By default the paper's 1e-5 for the FCNs, and 0.03 for heads."""
     gamma: float = Field(0.04, gt=0)
     """The pace of Eq. 17."""
+    product_power: float = Field(0.5, gt=0)
+    """The streams' product is raised to this. The paper's 1 turns two undecided streams into a "no"."""
+    saef_share: float = Field(0.3, ge=0, le=1)
+    """How much of SAEF's map, whose edges are finer than the streams', is mixed back in. The paper's is 0."""
     crf: bool = True
     grabcut: bool = True
