@@ -35,13 +35,13 @@ def test_the_crf_matches_the_brute_force_sum(iterations, monkeypatch):
     pixels = resize(data.coffee(), (32, 48))
     places = np.dstack(np.indices((32, 48))).reshape(-1, 2)
     saliency = np.exp(-np.square(places - (16, 22)).sum(axis=1) / 300).reshape(32, 48).astype(np.float32)
-    kernels = [
-        (5, exact_blur(np.hstack([places / 60, pixels.reshape(-1, 3) / 5]))),
-        (3, exact_blur(places / 3)),
-    ]
+    kernels = [(5, exact_blur(np.hstack([places / 60, pixels.reshape(-1, 3) / 5]))), (3, exact_blur(places / 3))]
     expected = crf.mean_field(saliency, kernels, iterations)
     assert np.abs(expected - saliency).mean() > 0.1
-    assert np.abs(crf.dense_crf(pixels, saliency, replace(crf.KERNELS["dss"], iterations=iterations)) - expected).mean() < 0.01
+    assert (
+        np.abs(crf.dense_crf(pixels, saliency, replace(crf.KERNELS["dss"], iterations=iterations)) - expected).mean()
+        < 0.01
+    )
 
 
 def test_the_edge_stages_pull_a_rough_map_to_the_outline(cups):

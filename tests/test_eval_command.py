@@ -56,10 +56,7 @@ def test_a_run_is_scored_by_its_maps_and_its_masks(tmp_path, save):
 def test_help_and_eval_do_not_import_torch(folders):
     for arguments in (["--help"], ["run", "--help"], ["eval", *folders]):
         done = subprocess.run(
-            [sys.executable, "-X", "importtime", "-m", "cosal", *arguments],
-            capture_output=True,
-            text=True,
-            check=True,
+            [sys.executable, "-X", "importtime", "-m", "cosal", *arguments], capture_output=True, text=True, check=True
         )
         imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
         assert "typer" in imported

@@ -39,9 +39,7 @@ def test_agrees_with_pysodmetrics(name):
     assert ours == pytest.approx(REFERENCE[name], abs=3e-4)
 
 
-@pytest.mark.parametrize(
-    "truth", [rectangle(5, 20, 8, 30), rectangle(0, 40, 39, 40), rectangle(39, 40, 39, 40)]
-)
+@pytest.mark.parametrize("truth", [rectangle(5, 20, 8, 30), rectangle(0, 40, 39, 40), rectangle(39, 40, 39, 40)])
 def test_a_perfect_map_scores_one(truth):
     scores = score(truth * np.uint8(255), truth).as_dict()
     assert scores.pop("mae") == 0
@@ -78,11 +76,7 @@ def test_a_given_mask_replaces_the_cut_map():
     assert score(truth * np.uint8(100), truth, truth[::2, ::2]).jaccard > 0.95
 
 
-@given(
-    st.tuples(st.integers(1, 9), st.integers(1, 9)).flatmap(
-        lambda s: st.tuples(arrays("u1", s), arrays("?", s))
-    )
-)
+@given(st.tuples(st.integers(1, 9), st.integers(1, 9)).flatmap(lambda s: st.tuples(arrays("u1", s), arrays("?", s))))
 def test_every_score_is_between_zero_and_one(pair):
     with np.errstate(all="raise", under="ignore"):
         scores = score(*pair).as_dict()

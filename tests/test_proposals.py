@@ -20,9 +20,7 @@ from cosal.values import Photo
 def proposed():
     pixels, masks = compose("grass", [("cup", 0.45, 0.5, 0.55)], (240, 320))
     encoding = SaefEncoder(SaefSettings(), Placement())(Photo(pixels))
-    return dict(zip(encoding.proposal_names, np.moveaxis(encoding.proposals, 2, 0), strict=True)), masks[
-        "cup"
-    ]
+    return dict(zip(encoding.proposal_names, np.moveaxis(encoding.proposals, 2, 0), strict=True)), masks["cup"]
 
 
 @pytest.mark.parametrize("name", SaefSettings().proposals)
@@ -39,9 +37,7 @@ def test_barrier_distances_count_the_wall_around_a_pit():
     border = border_mask(channel.shape, 1)
     assert (barrier_distance(channel, border) == expected).all()
     order, parents = spanning_tree(np.dstack([channel] * 3))
-    assert (
-        tree_barrier(channel.ravel().astype(np.int32), border.ravel(), order, parents) == expected.ravel()
-    ).all()
+    assert (tree_barrier(channel.ravel().astype(np.int32), border.ravel(), order, parents) == expected.ravel()).all()
 
 
 def test_the_tree_sum_weights_each_value_by_its_path():

@@ -24,16 +24,7 @@ def touch(root, *files):
 
 
 def test_each_folder_of_photos_is_a_group(tmp_path):
-    touch(
-        tmp_path,
-        "a.JPG",
-        "x/b.png",
-        "x/y/c.v2.webp",
-        "x/notes.txt",
-        "x/._b.png",
-        ".hidden/d.png",
-        "out/e.png",
-    )
+    touch(tmp_path, "a.JPG", "x/b.png", "x/y/c.v2.webp", "x/notes.txt", "x/._b.png", ".hidden/d.png", "out/e.png")
     (tmp_path / "x" / "loop").symlink_to(tmp_path)
     assert names(tmp_path, ignore=tmp_path / "out") == {"": ["a"], "x": ["x/b"], "x/y": ["x/y/c.v2"]}
 
@@ -99,9 +90,7 @@ def test_a_photo_is_turned_upright(suffix, long_side, cups, tmp_path, save):
     upright = cups[4][0]
     exif = Image.Exif()
     exif[0x0112] = 6
-    pixels, shape = read_photo(
-        save(np.rot90(upright), tmp_path / f"a.{suffix}", exif=exif, quality=95), long_side
-    )
+    pixels, shape = read_photo(save(np.rot90(upright), tmp_path / f"a.{suffix}", exif=exif, quality=95), long_side)
     assert shape == (360, 480)
     assert np.abs(pixels - read_photo(upright, long_side)[0].astype(int)).mean() < 4
 
@@ -119,9 +108,7 @@ def test_arrays_of_fractions_and_pillow_images_match_bytes(cups):
         assert (read_photo(source)[0] == pixels).all()
 
 
-@pytest.mark.parametrize(
-    "source", [np.zeros((3, 20, 20)), np.zeros((0, 4, 3)), np.full((4, 4), np.nan), None]
-)
+@pytest.mark.parametrize("source", [np.zeros((3, 20, 20)), np.zeros((0, 4, 3)), np.full((4, 4), np.nan), None])
 def test_what_is_not_an_image_is_named(source):
     with pytest.raises(UnreadableImageError, match="given"):
         read_photo(source)

@@ -51,9 +51,7 @@ def test_pooling_equals_enlarging_the_features_first():
 def test_the_best_object_proposal_is_the_block_that_stands_out():
     block = np.zeros((10, 10), bool)
     block[3:7, 2:6] = True
-    views = [
-        block.reshape(-1, 1) + np.random.default_rng(seed).normal(0, 0.02, (100, 3)) for seed in range(3)
-    ]
+    views = [block.reshape(-1, 1) + np.random.default_rng(seed).normal(0, 0.02, (100, 3)) for seed in range(3)]
     objects = propose_objects(GRID, views, 350)
     assert len(objects.members) == len(np.unique(objects.members, axis=0)) == 350
     assert (objects.members[0] == block.ravel()).all()

@@ -29,9 +29,7 @@ def test_eq_1_reaches_the_optimum_of_a_public_solver(lambda2, lambda3):
         sparse.triu(hessian, format="csc"), COSTS.ravel(), constraints, bounds, cones, settings
     ).solve()
     weights = solve_weights(COSTS, LAPLACIAN, lambda2, lambda3).ravel()
-    assert COSTS.ravel() @ weights + weights @ hessian @ weights / 2 == pytest.approx(
-        solution.obj_val, abs=1e-5
-    )
+    assert COSTS.ravel() @ weights + weights @ hessian @ weights / 2 == pytest.approx(solution.obj_val, abs=1e-5)
     assert weights == pytest.approx(solution.x, abs=5e-3)
 
 
@@ -49,9 +47,7 @@ def test_eq_2_prefers_the_true_mask_to_an_empty_or_a_wrong_one():
     features = random.random((40, 60), np.float32) * (is_object[:, None] == (np.arange(60) < 25))
     proposals = (random.random((100, 40)) < 0.7) & is_object
     autoencoder = Autoencoder(pool(proposals, features), steps=30, seed=0)
-    candidates = np.stack(
-        [is_object, ~is_object, np.arange(40) == 30, np.arange(40) < 25, np.zeros(40, bool)]
-    )
+    candidates = np.stack([is_object, ~is_object, np.arange(40) == 30, np.arange(40) < 25, np.zeros(40, bool)])
     ratios = error_ratios(candidates, features, [autoencoder])
     assert ratios[0] > 2 * ratios[1:].max()
     assert ratios[4] == ratios.min()
@@ -89,8 +85,7 @@ def test_eq_8_finds_an_object_that_its_own_photo_took_for_background():
     random = np.random.default_rng(0)
     is_object = np.arange(120) < 40
     photos = [
-        np.where(is_object[:, None], 3, random.normal(size=40)) + random.normal(0, 0.3, (120, 40))
-        for _ in range(4)
+        np.where(is_object[:, None], 3, random.normal(size=40)) + random.normal(0, 0.3, (120, 40)) for _ in range(4)
     ]
     model = likelihood.ForegroundModel.fit(photos, [is_object * 1.0] * 4, seed=0)
     scores = model.correspondence(photos[0], is_object * 1.0)

@@ -28,9 +28,7 @@ def test_eq_16_and_17_minimise_eq_14():
     easy = objectives.easy_pixels(predicted, mask, gamma=0.04)
     assert (mask.tolist(), easy.tolist()) == ([[[1, 1, 0, 0]]], [[[1, 0, 0, 1]]])
     choices = torch.cartesian_prod(*[torch.tensor([0.0, 1])] * 8)
-    least = min(
-        objectives.self_paced_objective(predicted, Targets(each[:4], each[4:]), 0.04) for each in choices
-    )
+    least = min(objectives.self_paced_objective(predicted, Targets(each[:4], each[4:]), 0.04) for each in choices)
     assert objectives.self_paced_objective(predicted, Targets(mask, easy), 0.04) == least
     assert least == pytest.approx((0.0025 + 0.01 - 0.08) / 4)
 

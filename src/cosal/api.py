@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from PIL import Image
 
+from cosal.edges.enlarge import enlarge
 from cosal.errors import UnreadableImageError, UsageError
 from cosal.maps import mask_to_box, resize
 from cosal.methods.protocol import Method
@@ -18,10 +19,11 @@ from cosal.networks.placement import Placement, choose_device
 from cosal.reading.groups import find_groups, group_of, with_proposals
 from cosal.reading.masks import read_map
 from cosal.reading.photos import read_photo
-from cosal.values import DeviceName, Entry, Group, Photo, Prediction, Result, Shape, Source
+from cosal.values import DeviceName, Entry, Group, Map, Photo, Pixels, Prediction, Result, Shape, Source
 from cosal.workers import Progress, Workers, ignore_progress
 
-DEFAULT_METHOD = "saef-stcnn"
+DEFAULT_METHOD = "consensus"
+PLAIN_ENLARGEMENT = 2  # Up to this factor, a second look at the photo would not move an edge by a pixel.
 
 Photos = str | PathLike[str] | Sequence[Source]
 Proposals = Mapping[str, Photos]
@@ -70,9 +72,7 @@ class Detector:
         if isinstance(photos, Image.Image) or (isinstance(photos, np.ndarray) and photos.ndim < 4):
             photos = [photos]
         from_folder = isinstance(photos, str | PathLike) and Path(photos).is_dir()
-        groups = (
-            find_groups([Path(photos)]) if isinstance(photos, str | PathLike) else [group_of(list(photos))]
-        )
+        groups = find_groups([Path(photos)]) if isinstance(photos, str | PathLike) else [group_of(list(photos))]
         results = []
         for group in self.prepare(groups, proposals):
             for outcome in self.process(group, lambda entry, result: result, Workers(progress)):
@@ -104,9 +104,7 @@ class Detector:
         method = self.method
         encoded = list(workers.map("reading", self._encode, group.entries))
         # Going by content makes the result independent of order and names, and counts a duplicate once.
-        distinct = {
-            e.digest: e.encoding for e in encoded if isinstance(e, _Encoded) and e.encoding is not None
-        }
+        distinct = {e.digest: e.encoding for e in encoded if isinstance(e, _Encoded) and e.encoding is not None}
         model = method.fit([distinct[digest] for digest in sorted(distinct)], workers) if distinct else None
 
         def finish(index: int) -> Delivered | UnreadableImageError:
@@ -144,7 +142,7 @@ def detect(
 _NOTHING = Prediction(np.zeros((1, 1), np.float32), confidence=0.0)
 
 
-def _read_proposal(source: Source, shape: Shape) -> Any:
+def _read_proposal(source: Source, shape: Shape) -> Map:
     try:
         return resize(read_map(source) / np.float32(255), shape)
     except UnreadableImageError as error:
@@ -152,16 +150,29 @@ def _read_proposal(source: Source, shape: Shape) -> Any:
 
 
 def _full_size_result(prediction: Prediction, entry: Entry, shape: Shape, group: str) -> Result:
-    saliency = resize(prediction.map, shape)
-    mask = (saliency if prediction.mask is None else resize(prediction.mask.astype(np.float32), shape)) >= 0.5
+    def at_full_size(saliency: Map) -> Map:
+        if max(shape) <= PLAIN_ENLARGEMENT * max(saliency.shape) or not saliency.any():
+            return resize(saliency, shape)
+        return enlarge(saliency, read_pixels())
+
+    def read_pixels() -> Pixels:
+        return read_photo(entry.source)[0]
+
+    if prediction.mask is None:
+        saliency = at_full_size(prediction.map)
+        mask = saliency >= 0.5
+    else:
+        saliency = resize(prediction.map, shape)
+        mask = at_full_size(prediction.mask.astype(np.float32)) >= 0.5
     box = mask_to_box(mask)
     return Result(
         map=saliency if box else np.zeros(shape, np.float32),
         mask=mask,
         box=box,
         confidence=prediction.confidence,
+        note=prediction.note,
         path=entry.path,
         group=group,
         details=prediction.details,
-        read_pixels=lambda: read_photo(entry.source)[0],
+        read_pixels=read_pixels,
     )

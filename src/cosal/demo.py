@@ -90,9 +90,7 @@ def write_demo(output: Path) -> Path:
         pixels, masks = compose(backdrop, placed)
         files[output / "photos" / f"cup-{number}.png"] = pixels[..., ::-1]
         files[output / "truth" / f"cup-{number}.png"] = masks["cup"] * np.uint8(255)
-    if output.is_file() or (
-        output.is_dir() and any(output.iterdir()) and not _holds_only(output, set(files))
-    ):
+    if output.is_file() or (output.is_dir() and any(output.iterdir()) and not _holds_only(output, set(files))):
         raise UsageError(f"{output} is neither empty nor an earlier demo: choose another output folder")
     for path, image in files.items():
         write_atomically(path, cv2.imencode(".png", image)[1].tobytes())

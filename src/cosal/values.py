@@ -77,7 +77,7 @@ class Photo:
         """A hash of the content, which orders a group and seeds the work on this photo."""
         digest = hashlib.sha256(repr(self.pixels.shape).encode())
         for array in (self.pixels, *self.proposals.values()):
-            digest.update(np.ascontiguousarray(array))
+            digest.update(np.ascontiguousarray(array).data)
         return digest.digest()
 
 
@@ -90,6 +90,7 @@ class Prediction:
     mask: Mask | None = None
     """Given only by a method whose mask is not its map cut at one half."""
     details: Mapping[str, Any] = field(default_factory=dict)
+    note: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +103,8 @@ class Result:
     """The bounds of the whole mask."""
     confidence: float
     """From 0 to 1. It ranks photos, so that the doubtful ones can be checked first."""
+    note: str | None
+    """What a user should know about this result, if anything."""
     path: Path | None
     group: str
     details: Mapping[str, Any] = field(repr=False)

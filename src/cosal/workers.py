@@ -33,9 +33,7 @@ class Workers:
     progress: Progress = ignore_progress
     count: int = field(default_factory=cpu_count)
 
-    def map(
-        self, stage: str, function: Callable[[Item], Outcome], items: Sequence[Item]
-    ) -> Iterator[Outcome]:
+    def map(self, stage: str, function: Callable[[Item], Outcome], items: Sequence[Item]) -> Iterator[Outcome]:
         """Yield outcomes in order, running only a few tasks ahead so that memory stays bounded."""
         pending: deque[Future[Outcome]] = deque()
         self.progress(stage, 0, len(items))

@@ -8,10 +8,15 @@ from typing import Annotated, Any
 
 import typer
 
-from cosal.cli.display import count, progress_bars, say, show_scores
+from cosal.cli.display import count, progress_bars, say, show_log_messages, show_scores
 from cosal.errors import CosalError, UsageError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+
+
+class Quality(StrEnum):
+    fast = "fast"
+    best = "best"
 
 
 class Device(StrEnum):
@@ -23,13 +28,11 @@ class Device(StrEnum):
 
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="OUT", help="The folder to write to.")]
 MethodName = Annotated[
-    str | None, typer.Option("--method", metavar="NAME", help="saef-stcnn (the default) or saef.")
+    str | None, typer.Option("--method", metavar="NAME", help="consensus (the default), saef or saef-stcnn.")
 ]
 Weights = Annotated[
     Path | None,
-    typer.Option(
-        metavar="DIR", envvar="COSAL_WEIGHTS", help="A folder of weights, in place of the hub's cache."
-    ),
+    typer.Option(metavar="DIR", envvar="COSAL_WEIGHTS", help="A folder of weights, in place of the hub's cache."),
 ]
 
 
@@ -43,9 +46,7 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
-    ] = False,
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
 ) -> None:
     """Give it photos that share an object, and it marks that object in each one."""
 
@@ -55,6 +56,10 @@ def run(
     inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Folders of photos, or photos.")],
     output: Output,
     method: MethodName = None,
+    quality: Annotated[Quality, typer.Option(help="best takes more time over each photo.")] = Quality.fast,
+    assume_present: Annotated[
+        bool, typer.Option("--assume-present", help="Mark an object in every photo, as the saef methods always do.")
+    ] = False,
     save: Annotated[str, typer.Option(metavar="KIND,...", help="Any of maps and masks.")] = "maps,masks",
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One of the method's settings.")
@@ -72,7 +77,10 @@ def run(
     from cosal.methods.registry import parse_settings
 
     method = method or DEFAULT_METHOD
-    values = parse_settings(method, _parse_pairs(settings or [])).model_dump()
+    flags: dict[str, Any] = {"quality": quality.value} if quality != Quality.fast else {}
+    if assume_present and "assume_present" in type(parse_settings(method, {})).model_fields:
+        flags["assume_present"] = True
+    values = parse_settings(method, flags | _parse_pairs(settings or [])).model_dump()
     detector = Detector(method, device=device.value, weights=weights, **values)
     with progress_bars(jobs.ALL_PHOTOS) as progress:
         summary = jobs.run(
@@ -84,6 +92,9 @@ def run(
             progress=progress,
             on_skip=lambda photo: say(f"skipped {photo.path}: {photo.reason}", "yellow"),
         )
+    for image in summary.images:
+        if image.note:
+            say(f"{image.path}: {image.note}")
     absent = sum(not image.present for image in summary.images)
     say(
         f"{count(len(summary.images), 'photo')} in {count(summary.groups, 'group')} written to {output}: "
@@ -97,12 +108,9 @@ def run(
 def evaluate(
     predictions: Annotated[Path, typer.Argument(help="A folder of maps, or a run's output folder.")],
     truth: Annotated[Path, typer.Argument(help="A folder of true masks, laid out in the same way.")],
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print one JSON object in place of the tables.")
-    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object in place of the tables.")] = False,
     compare: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="DIR", help="More predictions, for the last table and the plot."),
+        list[Path] | None, typer.Option(metavar="DIR", help="More predictions, for the last table and the plot.")
     ] = None,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw precision-recall curves: .png, .svg or .pdf.")
@@ -116,9 +124,7 @@ def evaluate(
         check_plot_path(plot)
     with progress_bars("scoring") as progress:
         first = evaluation.evaluate(predictions, truth, progress=progress)
-        others = {
-            str(folder): evaluation.evaluate(folder, truth, progress=progress) for folder in compare or []
-        }
+        others = {str(folder): evaluation.evaluate(folder, truth, progress=progress) for folder in compare or []}
     overall = {str(predictions): first.overall} | {name: other.overall for name, other in others.items()}
     if plot:
         plot_precision_recall(overall, plot)
@@ -145,7 +151,7 @@ def demo(output: Output = Path("cosal-demo"), method: MethodName = None, weights
 def download(
     names: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[NAME]...", help="dinov2, resnet50 or vgg16. By default all."),
+        typer.Argument(metavar="[NAME]...", help="dinov2, dinov2-base, resnet50 or vgg16. By default all."),
     ] = None,
     weights: Weights = None,
 ) -> None:
@@ -166,6 +172,7 @@ def _parse_pairs(pairs: list[str]) -> dict[str, Any]:
 
 def main() -> None:
     """Exit with 0 when all is done, 1 when some of it failed, and 2 when the call was wrong."""
+    show_log_messages()
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="cosal", standalone_mode=False))
     except CosalError as error:

@@ -1,5 +1,6 @@
 """What the command shows: messages and progress on stderr, and results on stdout."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -35,6 +36,17 @@ def say(text: str, style: str = "") -> None:
     messages.print(Text(_printable(text), style))
 
 
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+def show_log_messages() -> None:
+    logger = logging.getLogger("cosal")
+    logger.handlers, logger.propagate = [_Messages()], False
+    logger.setLevel(logging.INFO)
+
+
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
@@ -51,11 +63,7 @@ def progress_bars(overall: str) -> Iterator["Progress"]:
     )
     # Photos finish a group at a time, so their rate is taken over a long period.
     shown = bars.Progress(
-        *columns,
-        console=messages,
-        transient=True,
-        disable=not messages.is_terminal,
-        speed_estimate_period=3600,
+        *columns, console=messages, transient=True, disable=not messages.is_terminal, speed_estimate_period=3600
     )
     whole, part = shown.add_task("starting", total=None), shown.add_task("", visible=False)
 
@@ -71,9 +79,7 @@ def progress_bars(overall: str) -> Iterator["Progress"]:
 
 def show_scores(title: str, rows: Mapping[str, "Scores"]) -> None:
     numbers = (Column(heading, justify="right", no_wrap=True) for heading in ("images", *HEADINGS.values()))
-    table = Table(
-        Column(title, overflow="fold"), *numbers, box=SIMPLE_HEAD, pad_edge=False, collapse_padding=True
-    )
+    table = Table(Column(title, overflow="fold"), *numbers, box=SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for name, scores in rows.items():
         values = (f"{getattr(scores, measure):.3f}" for measure in HEADINGS)
         table.add_row(Text(_printable(name or ".")), str(scores.images), *values)

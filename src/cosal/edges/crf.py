@@ -36,7 +36,7 @@ KERNELS = {
 def dense_crf(pixels: Pixels, saliency: Map, kernels: Kernels = KERNELS["gentle"]) -> Map:
     """The posterior probability of the object."""
     scale = max(saliency.shape) / REFERENCE_SIDE
-    places = np.dstack(np.indices(saliency.shape)) / (kernels.appearance_reach * scale)
+    places = np.moveaxis(np.indices(saliency.shape), 0, 2) / (kernels.appearance_reach * scale)
     lattice = Lattice(np.dstack([places, pixels / kernels.colour_reach]).reshape(-1, 5))
 
     def appearance(values: Array) -> Array:

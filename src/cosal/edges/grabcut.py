@@ -19,8 +19,6 @@ def grabcut(pixels: Pixels, saliency: Map, iterations: int = 5) -> Mask:
     labels[~likely & (saliency < SURE_BACKGROUND)] = cv2.GC_BGD
     cv2.setRNGSeed(0)  # Each thread has its own generator.
     models = np.zeros((2, 1, 65))
-    cv2.grabCut(
-        np.array(pixels), labels, (0, 0, 1, 1), models[0], models[1], iterations, cv2.GC_INIT_WITH_MASK
-    )
+    cv2.grabCut(np.array(pixels), labels, (0, 0, 1, 1), models[0], models[1], iterations, cv2.GC_INIT_WITH_MASK)
     mask = (labels == cv2.GC_FGD) | (labels == cv2.GC_PR_FGD)
     return mask if mask.any() else likely

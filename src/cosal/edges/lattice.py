@@ -24,14 +24,10 @@ class Lattice:
         rows = np.arange(count + 1) * (dimensions + 1)
         self._slice = sparse.csr_array((weights.ravel(), columns, rows), (count, len(vertices)))
         steps = (dimensions + 1) * strides - strides.sum()
-        self._neighbours = [
-            (_find(vertices, vertices + step), _find(vertices, vertices - step)) for step in steps
-        ]
+        self._neighbours = [(_find(vertices, vertices + step), _find(vertices, vertices - step)) for step in steps]
 
     def blur(self, values: Array) -> Array:
-        splatted = np.append(
-            self._slice.T @ values, np.float32(0)
-        )  # The extra zero is every missing neighbour.
+        splatted = np.append(self._slice.T @ values, np.float32(0))  # The extra zero is every missing neighbour.
         for ahead, behind in self._neighbours:
             splatted[:-1] += (splatted[ahead] + splatted[behind]) / 2
         return self._slice @ splatted[:-1]

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from cosal.errors import UsageError
+from cosal.methods.consensus.settings import ConsensusSettings
 from cosal.methods.protocol import Method, Settings
 from cosal.methods.saef.settings import SaefSettings
 from cosal.methods.stcnn.settings import StcnnSettings
@@ -21,6 +22,7 @@ class Registered:
 
 
 METHODS = {
+    "consensus": Registered(ConsensusSettings, "cosal.methods.consensus.method:Consensus"),
     "saef": Registered(SaefSettings, "cosal.methods.saef.method:Saef"),
     "saef-stcnn": Registered(StcnnSettings, "cosal.methods.stcnn.method:SaefStcnn"),
 }
@@ -37,9 +39,7 @@ def parse_settings(method: str, values: Mapping[str, Any]) -> Settings:
         fault = error.errors()[0]
         name = fault["loc"][0]
         if name not in kind.model_fields:
-            raise UsageError(
-                f"{method} has no setting {name!r}: choose from {', '.join(kind.model_fields)}"
-            ) from None
+            raise UsageError(f"{method} has no setting {name!r}: choose from {', '.join(kind.model_fields)}") from None
         raise UsageError(f"setting {name} cannot be {fault['input']!r}: {fault['msg']}") from None
 
 

@@ -70,9 +70,7 @@ def s_measure(counts: Counts) -> float:
         for values, side in ((counts.values, foreground), (1 - counts.values, background))
     )
     region_aware = sum(
-        quadrant.sum() * _region_similarity(counts.values, quadrant)
-        for quadrant in counts.quadrants
-        if quadrant.any()
+        quadrant.sum() * _region_similarity(counts.values, quadrant) for quadrant in counts.quadrants if quadrant.any()
     )
     return max(0.0, float(object_aware + region_aware) / float(2 * area))
 

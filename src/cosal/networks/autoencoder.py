@@ -28,9 +28,7 @@ class Autoencoder(nn.Module):
             nn.init.xavier_uniform_(layer.get_parameter("weight"), generator=generator)
             nn.init.zeros_(layer.get_parameter("bias"))
         odds = torch.ones(len(targets)) if weights is None else torch.from_numpy(weights) + 1e-6
-        batches = torch.multinomial(odds, steps * BATCH, replacement=True, generator=generator).view(
-            steps, BATCH
-        )
+        batches = torch.multinomial(odds, steps * BATCH, replacement=True, generator=generator).view(steps, BATCH)
         self.centre = odds @ targets / odds.sum()
         self.offset = self.centre.logit(1e-4)  # Untrained, it answers with the mean example.
         optimizer = torch.optim.Adam(self.parameters(), LEARNING_RATE, fused=True)

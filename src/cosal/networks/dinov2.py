@@ -4,6 +4,7 @@ Declared here because the `transformers` class takes seconds to import and resiz
 every call, which also spoils the exported graph.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -12,29 +13,28 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cosal.networks.tensors import standardize
-from cosal.networks.weights import DINOV2, locate
 
 PATCH = 14
-WIDTH = 384
-HEADS = 6
+HEAD_WIDTH = 64
 DEPTH = 12
+THINNING_DEPTH = 4
 EXTRA_TOKENS = 5  # The class token and four registers.
 
 
 class Block(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.norm1 = nn.LayerNorm(WIDTH, eps=1e-6)
-        self.qkv = nn.Linear(WIDTH, 3 * WIDTH)
-        self.mix = nn.Linear(WIDTH, WIDTH)
-        self.norm2 = nn.LayerNorm(WIDTH, eps=1e-6)
-        self.expand = nn.Linear(WIDTH, 4 * WIDTH)
-        self.contract = nn.Linear(4 * WIDTH, WIDTH)
+        self.norm1 = nn.LayerNorm(width, eps=1e-6)
+        self.qkv = nn.Linear(width, 3 * width)
+        self.mix = nn.Linear(width, width)
+        self.norm2 = nn.LayerNorm(width, eps=1e-6)
+        self.expand = nn.Linear(width, 4 * width)
+        self.contract = nn.Linear(4 * width, width)
 
     def forward(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         """The new tokens, and the class token's attention logits, averaged over heads."""
         query, key, value = (
-            part.unflatten(-1, (HEADS, -1)).transpose(1, 2)
+            part.unflatten(-1, (-1, HEAD_WIDTH)).transpose(1, 2)
             for part in self.qkv(self.norm1(tokens)).chunk(3, dim=-1)
         )
         attended = functional.scaled_dot_product_attention(query, key, value)
@@ -46,32 +46,62 @@ class Block(nn.Module):
 class Dinov2(nn.Module):
     """Self-supervised patch features: no labels of any kind went into these weights."""
 
-    def __init__(self, side: int, layers: tuple[int, ...] = (DEPTH,), folder: Path | None = None) -> None:
-        """`side` is the input's size, a multiple of 14. `layers` are the blocks to return, counted from 1."""
+    def __init__(self, folder: Path, side: int, layers: tuple[int, ...] = (DEPTH,), skipped: int = 0) -> None:
+        """`side` is the input's size, a multiple of 14. `layers` are the blocks to return, counted from 1.
+
+        `skipped` redundant patches, at most half of them all, are left out of the later blocks. It needs a batch of 1.
+        """
         super().__init__()
         self.grid = side // PATCH
-        self.layers = layers
+        self.layers, self.skipped = layers, skipped
+        published = load_file(folder / "model.safetensors")
+        width = len(published["layernorm.weight"])
         with torch.device("meta"):
-            self.embed = nn.Conv2d(3, WIDTH, PATCH, PATCH)
-            self.position = nn.Parameter(torch.empty(1, self.grid**2, WIDTH))
-            self.extra_tokens = nn.Parameter(torch.empty(1, EXTRA_TOKENS, WIDTH))
-            self.blocks = nn.ModuleList(Block() for _ in range(DEPTH))
-            self.norm = nn.LayerNorm(WIDTH, eps=1e-6)
-        published = load_file(locate(DINOV2, folder) / "model.safetensors")
+            self.embed = nn.Conv2d(3, width, PATCH, PATCH)
+            self.position = nn.Parameter(torch.empty(1, self.grid**2, width))
+            self.extra_tokens = nn.Parameter(torch.empty(1, EXTRA_TOKENS, width))
+            self.blocks = nn.ModuleList(Block(width) for _ in range(DEPTH))
+            self.norm = nn.LayerNorm(width, eps=1e-6)
         self.load_state_dict(_convert(published, self.grid), assign=True)
+        rows, columns = torch.arange(self.grid**2) // self.grid, torch.arange(self.grid**2) % self.grid
+        self.white, self.black = (
+            nn.Buffer(torch.nonzero((rows + columns) % 2 == colour)[:, 0] + EXTRA_TOKENS) for colour in (0, 1)
+        )
+        self.extra = nn.Buffer(torch.arange(EXTRA_TOKENS))
         self.requires_grad_(False).eval()
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """uint8 batch x side x side x 3 in. Out: batch x layers x grid x grid x 384, and the last attention."""
+        """uint8 batch x side x side x 3 in. Out: batch x layers x grid x grid x channels, and the last attention."""
         patches = self.embed(standardize(pixels)).flatten(2).transpose(1, 2) + self.position
         tokens = torch.cat([self.extra_tokens.expand(len(patches), -1, -1), patches], dim=1)
-        features = []
+        features, restore = [], _unchanged
         for depth, block in enumerate(self.blocks, 1):
             tokens, attention = block(tokens)
             if depth in self.layers:
-                features.append(self.norm(tokens[:, EXTRA_TOKENS:]))
+                features.append(self.norm(restore(tokens)[:, EXTRA_TOKENS:]))
+            if depth == THINNING_DEPTH and self.skipped:
+                tokens, restore = self._thin(tokens)
         grid = self.grid, self.grid
-        return torch.stack(features, dim=1).unflatten(2, grid), attention[:, EXTRA_TOKENS:].unflatten(1, grid)
+        attention = restore(attention[..., None])[:, EXTRA_TOKENS:, 0]
+        return torch.stack(features, dim=1).unflatten(2, grid), attention.unflatten(1, grid)
+
+    def _thin(self, tokens: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+        """Drop the patches on a chessboard's black squares that are most like one on a white square.
+
+        They are mostly sky and walls. Each later takes its twin's values (after ToMe, Bolya et al. 2023).
+        """
+        units = functional.normalize(self.norm(tokens[0]), dim=-1)
+        likeness, twins = (units[self.black] @ units[self.white].T).max(dim=1)
+        kept = likeness.topk(len(self.black) - self.skipped, largest=False).indices
+        order = torch.cat([self.extra, self.white, self.black[kept]])
+        places = torch.zeros(tokens.shape[1], dtype=torch.long, device=tokens.device)
+        places = places.scatter(0, self.black, twins + EXTRA_TOKENS)
+        places = places.scatter(0, order, torch.arange(len(order), device=tokens.device))
+        return tokens[:, order], lambda thinned: thinned[:, places]
+
+
+def _unchanged(tokens: Tensor) -> Tensor:
+    return tokens
 
 
 def _convert(published: dict[str, Tensor], grid: int) -> dict[str, Tensor]:
@@ -91,10 +121,7 @@ def _convert(published: dict[str, Tensor], grid: int) -> dict[str, Tensor]:
         for index in range(DEPTH):
             source, target = f"encoder.layer.{index}", f"blocks.{index}"
             state[f"{target}.qkv.{kind}"] = torch.cat(
-                [
-                    published[f"{source}.attention.attention.{part}.{kind}"]
-                    for part in ("query", "key", "value")
-                ]
+                [published[f"{source}.attention.attention.{part}.{kind}"] for part in ("query", "key", "value")]
             )
             for ours, theirs in (("norm1", "norm1"), ("norm2", "norm2"), ("expand", "mlp.fc1")):
                 state[f"{target}.{ours}.{kind}"] = published[f"{source}.{theirs}.{kind}"]

@@ -15,12 +15,10 @@ class Resnet50:
         from transformers import ResNetConfig, ResNetModel
 
         published = load_file(folder / "model.safetensors")
-        state = {
-            name.removeprefix("resnet."): value for name, value in published.items() if "resnet." in name
-        }
+        state = {name.removeprefix("resnet."): value for name, value in published.items() if "resnet." in name}
         self._model = ResNetModel(ResNetConfig.from_json_file(folder / "config.json"))
         self._model.load_state_dict(state)
-        torch.nn.Module.to(self._model.eval(), placement.device, memory_format=torch.channels_last)
+        torch.nn.Module.to(self._model.eval(), placement.device)
         self._device = placement.device
 
     @torch.inference_mode()

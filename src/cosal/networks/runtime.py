@@ -1,6 +1,7 @@
 """Run a network on arrays: as an exported graph on a CPU, without importing torch, and as itself on a GPU."""
 
 import hashlib
+import logging
 import platform
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
@@ -52,9 +53,12 @@ def load_network(
     example: Callable[[], Sequence[Array]],
     sources: Sequence[Path],
     device: Device,
-    quantize: bool = False,
+    quantize_except: Sequence[str] | None = None,
 ) -> Network:
-    """Load the module that `build` makes. Its graph is cached until `name` or a file in `sources` changes."""
+    """Load the module that `build` makes. Its graph is cached until `name` or a file in `sources` changes.
+
+    With `quantize_except`, the graph's matrix products use 8 bits, but for those of the layers named.
+    """
     if device != "cpu":
         return TorchNetwork(build(), device)
     digest = hashlib.sha256(f"{version('onnxruntime')} {platform.machine()} {_vector_units()}".encode())
@@ -64,8 +68,10 @@ def load_network(
     if not path.exists():
         from cosal.networks.export import export
 
+        module = build().eval()
+        logging.getLogger(__name__).info("preparing %s for this processor (first use only)", name)
         with replacing(path) as draft:
-            export(build().eval(), example(), draft, quantize)
+            export(module, example(), draft, quantize_except)
     return OnnxNetwork(path)
 
 

@@ -47,10 +47,7 @@ class Vgg16Fcn(nn.Module):
         super().__init__()
         self.trunk = Vgg16Trunk(folder)
         self.dense = nn.ModuleDict(
-            {
-                "fc1": nn.Conv2d(512, 4096, 7, padding=3, device="meta"),
-                "fc2": nn.Conv2d(4096, 4096, 1, device="meta"),
-            }
+            {"fc1": nn.Conv2d(512, 4096, 7, padding=3, device="meta"), "fc2": nn.Conv2d(4096, 4096, 1, device="meta")}
         )
         published = _published(folder, "pre_logits.")
         state = {name.removeprefix("pre_logits."): value for name, value in published.items()}
@@ -61,9 +58,7 @@ class Vgg16Fcn(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         """Logits, batch x 1 x height x width."""
-        third, fourth, deepest = (
-            functional.max_pool2d(block, 2, ceil_mode=True) for block in self.trunk(pixels)[2:]
-        )
+        third, fourth, deepest = (functional.max_pool2d(block, 2, ceil_mode=True) for block in self.trunk(pixels)[2:])
         for layer in self.dense.values():
             deepest = layer(deepest).relu()
         scores = [

@@ -27,6 +27,7 @@ class ImageRecord:
     present: bool
     confidence: float
     box: Box | None
+    note: str | None
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,7 @@ class RunFolder:
         for folder in (root / kind for kind in KINDS):
             resolved = folder.resolve()
             if any(photo.resolve().is_relative_to(resolved) for photo in photos):
-                raise UsageError(
-                    f"some inputs lie in {folder}, where outputs go: choose another output folder"
-                )
+                raise UsageError(f"some inputs lie in {folder}, where outputs go: choose another output folder")
         if not _is_run(root):
             for taken in (root / name for name in (MANIFEST, *kinds)):
                 if taken.is_file() or (taken.is_dir() and any(taken.iterdir())):
@@ -62,14 +61,10 @@ class RunFolder:
         if "masks" in self.kinds:
             _write_png(self.root / "masks" / f"{name}.png", result.mask * np.uint8(255))
         confidence = round(result.confidence, 4)
-        return ImageRecord(str(result.path), result.group, name, result.present, confidence, result.box)
+        return ImageRecord(str(result.path), result.group, name, result.present, confidence, result.box, result.note)
 
     def write_manifest(
-        self,
-        method: str,
-        settings: Mapping[str, Any],
-        images: Sequence[ImageRecord],
-        skipped: Sequence[SkippedRecord],
+        self, method: str, settings: Mapping[str, Any], images: Sequence[ImageRecord], skipped: Sequence[SkippedRecord]
     ) -> None:
         manifest = {
             "format": FORMAT,

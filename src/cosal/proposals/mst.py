@@ -21,9 +21,7 @@ def mst(pixels: Pixels) -> Map:
     pixels = cv2.medianBlur(pixels, 3)
     order, parents = spanning_tree(pixels)
     colours, border = pixels.reshape(-1, 3), border_mask(shape, 1).ravel()
-    barrier = np.sum(
-        [tree_barrier(colours[:, c].astype(np.int32), border, order, parents) for c in range(3)], 0
-    )
+    barrier = np.sum([tree_barrier(colours[:, c].astype(np.int32), border, order, parents) for c in range(3)], 0)
     likeness = np.exp(cv2.absdiff(colours, colours[parents]).max(axis=1) / -SMOOTHING_RANGE)
     unlike, total = (
         tree_sum(values, likeness, order, parents) for values in (_unlike_border(pixels), np.ones(len(order)))

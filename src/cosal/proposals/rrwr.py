@@ -21,9 +21,7 @@ def rrwr(pixels: Pixels, superpixels: Regions) -> Map:
     weights = colour_affinity(superpixels, lab)
     ranking = np.linalg.inv(np.diag(weights.sum(axis=1)) - ALPHA * weights)
     np.fill_diagonal(ranking, 0)
-    unlike_sides = np.prod(
-        [1 - min_max(ranking @ side) for side in background_sides(pixels, superpixels)], axis=0
-    )
+    unlike_sides = np.prod([1 - min_max(ranking @ side) for side in background_sides(pixels, superpixels)], axis=0)
     ranks = min_max(ranking @ (unlike_sides > unlike_sides.mean()))
 
     rows, columns = np.rint(superpixels.centres()).astype(int).T

@@ -44,9 +44,7 @@ def group_of(sources: Sequence[Source]) -> Group:
     if len(sources) == 0:
         raise UsageError("no photos were given")
     entries = (Entry(source, str(index)) for index, source in enumerate(sources))
-    return Group(
-        "", tuple(replace(entry, name=entry.path.stem) if entry.path else entry for entry in entries)
-    )
+    return Group("", tuple(replace(entry, name=entry.path.stem) if entry.path else entry for entry in entries))
 
 
 def find_counterparts(names: Sequence[str], folder: Path, what: str) -> list[Path]:
@@ -91,9 +89,7 @@ def _walk(folder: Path, name: str, closed: set[Path]) -> Iterator[Group]:
         raise UsageError(f"cannot list {folder}: {error.strerror}") from error
     folders = dict.fromkeys(child for child in children if child.is_dir())
     photos = {
-        child.name: child
-        for child in children
-        if child not in folders and child.suffix.lower() in IMAGE_SUFFIXES
+        child.name: child for child in children if child not in folders and child.suffix.lower() in IMAGE_SUFFIXES
     }
     if photos:
         yield _group(name, photos)

@@ -38,15 +38,8 @@ def to_8_bit_depth(image: Image.Image) -> Image.Image:
 def _from_array(array: Array) -> Image.Image:
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[..., 0]
-    if (
-        array.size == 0
-        or array.dtype.kind not in "buif"
-        or array.ndim < 2
-        or array.shape[2:] not in [(), (3,), (4,)]
-    ):
-        raise ValueError(
-            f"expected height x width (x 3 or 4) numbers, got shape {array.shape} of {array.dtype}"
-        )
+    if array.size == 0 or array.dtype.kind not in "buif" or array.ndim < 2 or array.shape[2:] not in [(), (3,), (4,)]:
+        raise ValueError(f"expected height x width (x 3 or 4) numbers, got shape {array.shape} of {array.dtype}")
     return Image.fromarray(array if array.dtype == np.uint8 else _scaled(array))
 
 

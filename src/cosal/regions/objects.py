@@ -32,9 +32,7 @@ def propose_objects(regions: Regions, views: Sequence[Array], count: int) -> Obj
     contrast = np.mean([_contrast(regions, view) for view in views], axis=0)
     best = _best_distinct(regions, candidates, contrast, count)
     if len(best) < count:
-        best = _best_distinct(
-            regions, np.vstack([best, _touching_unions(regions, best[:40])]), contrast, count
-        )
+        best = _best_distinct(regions, np.vstack([best, _touching_unions(regions, best[:40])]), contrast, count)
     return ObjectProposals(best, min_max(objectness(regions, best, contrast)))
 
 

@@ -29,9 +29,7 @@ class Regions:
         first, second = grid_neighbours(labels)
         differ = first != second
         first, second = first[differ].astype(np.int64), second[differ].astype(np.int64)
-        codes, contacts = np.unique(
-            np.minimum(first, second) * count + np.maximum(first, second), return_counts=True
-        )
+        codes, contacts = np.unique(np.minimum(first, second) * count + np.maximum(first, second), return_counts=True)
         sides = labels[0], labels[-1], labels[:, 0], labels[:, -1]
         borders = np.stack([np.bincount(side, minlength=count) for side in sides])
         return cls(labels, sizes[sizes > 0], np.column_stack(np.divmod(codes, count)), contacts, borders)
@@ -48,9 +46,7 @@ class Regions:
         """Height x width (x channels) in; regions (x channels) out."""
         pixels = self.labels.size
         weights = (1 / self.sizes).astype(np.float32)[self.labels.ravel()]
-        pooling = sparse.csc_array(
-            (weights, self.labels.ravel(), np.arange(pixels + 1)), (self.count, pixels)
-        )
+        pooling = sparse.csc_array((weights, self.labels.ravel(), np.arange(pixels + 1)), (self.count, pixels))
         return pooling @ values.reshape(pixels, *values.shape[2:])
 
     def histogram(self, codes: Array, bins: int) -> Array:
@@ -60,7 +56,7 @@ class Regions:
 
     def centres(self) -> Array:
         """Regions x 2: mean row and column."""
-        return self.mean(np.dstack(np.indices(self.labels.shape, np.float32)))
+        return self.mean(np.moveaxis(np.indices(self.labels.shape, np.float32), 0, 2))
 
     def graph(self, weights: Array | None = None) -> sparse.csr_array:
         """The symmetric adjacency matrix, with one weight for each of `pairs` (by default 1)."""

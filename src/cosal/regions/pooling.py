@@ -29,6 +29,4 @@ def _overlaps(regions: Regions, features: Array) -> Array:
         (2 * np.arange(pixels) + 1) * cells // (2 * pixels)
         for pixels, cells in zip(regions.labels.shape, features.shape, strict=False)
     )
-    return regions.histogram(
-        rows[:, None] * features.shape[1] + columns, features.shape[0] * features.shape[1]
-    )
+    return regions.histogram(rows[:, None] * features.shape[1] + columns, features.shape[0] * features.shape[1])

@@ -23,9 +23,7 @@ class Projection:
         """Fit to an even sample of the rows of several arrays, whose last axis is the channels."""
         random, share = np.random.default_rng(0), -(-MOST_ROWS // len(features))
         tables = (array.reshape(-1, array.shape[-1]) for array in features)
-        rows = np.vstack(
-            [table[random.permutation(len(table))[:share]] for table in tables], dtype=np.float32
-        )
+        rows = np.vstack([table[random.permutation(len(table))[:share]] for table in tables], dtype=np.float32)
         centre = rows.mean(axis=0)
         _, lengths, axes = randomized_svd(rows - centre, dimensions, n_iter=2, random_state=0)
         deviation = np.sqrt(np.square(lengths).mean() / len(rows))

@@ -54,8 +54,6 @@ def leung_malik_filters() -> Array:
         envelope = np.exp(-(across**2 + along**2 / 9) / (2 * variance))
         filters += [across * envelope, (across**2 - variance) * envelope]
     filters.append(np.exp(-squared_radius / (2 * variance)))
-    filters += [
-        (squared_radius - 2 * v) * np.exp(-squared_radius / (2 * v)) for v in (variance, 9 * variance)
-    ]
+    filters += [(squared_radius - 2 * v) * np.exp(-squared_radius / (2 * v)) for v in (variance, 9 * variance)]
     centred = np.array([kernel - kernel.mean() for kernel in filters])
     return (centred / np.abs(centred).sum(axis=(1, 2), keepdims=True)).astype(np.float32)

@@ -46,11 +46,7 @@ class SaefEncoder:
     def __init__(self, settings: SaefSettings, placement: Placement, keep_patches: bool = False) -> None:
         self.settings = settings
         self._keep_patches = keep_patches
-        if (
-            keep_patches
-            or settings.features == "dinov2"
-            or "attention" in (*settings.proposals, settings.objectness)
-        ):
+        if keep_patches or settings.features == "dinov2" or "attention" in (*settings.proposals, settings.objectness):
             self._backbone = Backbone(PATCH_GRID, placement)
         self._resnet = Resnet50(placement) if settings.features == "resnet50" else None
 

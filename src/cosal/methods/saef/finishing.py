@@ -13,9 +13,7 @@ from cosal.methods.saef.settings import SaefSettings
 from cosal.values import Map, Prediction
 
 
-def finish(
-    saliency: Map, encoding: SaefEncoding, settings: SaefSettings, details: Mapping[str, Any]
-) -> Prediction:
+def finish(saliency: Map, encoding: SaefEncoding, settings: SaefSettings, details: Mapping[str, Any]) -> Prediction:
     """The confidence is how well the proposals agree with the result, which the paper does not define."""
     pixels = encoding.photo.pixels
     saliency = resize(saliency, (pixels.shape[0], pixels.shape[1]))

@@ -59,9 +59,7 @@ class ForegroundModel:
         background = _fit_mixture(points[saliency < otsu_level(saliency)], self.seed)
         if self.mixture is None or background is None:
             return np.full(len(points), 0.5)
-        return expit(
-            (self.mixture.score_samples(points) - background.score_samples(points)) / DIMENSIONS**0.5
-        )
+        return expit((self.mixture.score_samples(points) - background.score_samples(points)) / DIMENSIONS**0.5)
 
 
 def co_saliency_prior(saliency: Array, correspondence: Array) -> Array:
@@ -85,11 +83,6 @@ def _fit_mixture(points: Array, seed: int) -> GaussianMixture | None:
         return None
     components = int(np.clip(len(np.unique(points, axis=0)) // 5, 1, COMPONENTS))
     mixture = GaussianMixture(
-        components,
-        covariance_type="diag",
-        reg_covar=1e-3,
-        tol=1e-2,
-        init_params="k-means++",
-        random_state=seed,
+        components, covariance_type="diag", reg_covar=1e-3, tol=1e-2, init_params="k-means++", random_state=seed
     )
     return mixture.fit(points.astype(np.float64))

@@ -70,9 +70,7 @@ class Saef:
             ratios = error_ratios(foregrounds, features, model.autoencoders)
             costs += reconstruction_cost(image_scores(ratios, settings.temperature), superpixels.count)
         if model.foreground:
-            prior = co_saliency_prior(
-                encoding.saliency, model.foreground.correspondence(features, encoding.saliency)
-            )
+            prior = co_saliency_prior(encoding.saliency, model.foreground.correspondence(features, encoding.saliency))
             costs += settings.lambda1 * likelihood_cost(region_scores(prior, means))
         laplacian = smoothness_laplacian(superpixels, features)
         weights = solve_weights(costs, laplacian, settings.lambda2, settings.lambda3)

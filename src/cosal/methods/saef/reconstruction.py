@@ -28,9 +28,7 @@ def error_ratios(foregrounds: Array, features: Array, autoencoders: Sequence[Aut
     if not usable.any():
         return np.zeros(len(foregrounds))
     sides = np.stack([pool(side, features) for side in (~foregrounds[usable], foregrounds[usable])])
-    background, foreground = np.sum(
-        [autoencoder.squared_errors(sides) for autoencoder in autoencoders], axis=0
-    )
+    background, foreground = np.sum([autoencoder.squared_errors(sides) for autoencoder in autoencoders], axis=0)
     known = background / np.maximum(foreground, 1e-6)
     ratios = np.full(len(foregrounds), known.min(), np.float64)
     ratios[usable] = known

@@ -51,6 +51,4 @@ class SaefSettings(Settings):
         if not names and not self.proposals:
             raise UsageError("there is nothing to fuse: name some built-in proposals, or give your own")
         if taken := set(names) & set(self.proposals):
-            raise UsageError(
-                f"your proposal {taken.pop()} has the name of a built-in one that is in use: rename it"
-            )
+            raise UsageError(f"your proposal {taken.pop()} has the name of a built-in one that is in use: rename it")

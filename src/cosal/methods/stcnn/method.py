@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -69,9 +70,7 @@ class SaefStcnn:
 
     def fit(self, encodings: Sequence[StcnnEncoding], workers: Workers) -> StcnnModel:
         described = [encoding.saef for encoding in encodings]
-        fused = list(
-            workers.map("fusing", partial(self._saef.fuse, self._saef.fit(described, workers)), described)
-        )
+        fused = list(workers.map("fusing", partial(self._saef.fuse, self._saef.fit(described, workers)), described))
         refined = self.refine(encodings, [saliency for saliency, _ in fused], workers)
         return {
             encoding.photo.digest: (saliency, {**details, "stcnn": saliency})
@@ -85,8 +84,8 @@ class SaefStcnn:
     def refine(self, encodings: Sequence[StcnnEncoding], maps: Sequence[Map], workers: Workers) -> list[Map]:
         """STCNN alone: train both streams on any first maps of a group, and multiply them."""
         settings, device = self.settings, self._placement.device
-        streams = [(balanced_targets, None)] * settings.global_stream
-        streams += [(initial_targets, settings.gamma)] * settings.self_paced_stream
+        both = (balanced_targets, None), (initial_targets, settings.gamma)
+        streams = list(compress(both, (settings.global_stream, settings.self_paced_stream)))
         if not streams:
             return list(maps)
         fine_tune = settings.trunk == "vgg16-fcn"
@@ -118,9 +117,7 @@ class SaefStcnn:
     def _schedule(self, photos: int, fine_tune: bool) -> Schedule:
         epochs = 60 if fine_tune else max(20, math.ceil(FEWEST_HEAD_STEPS / math.ceil(photos / BATCH)))
         rate = 1e-5 if fine_tune else 0.03
-        return Schedule(
-            self.settings.epochs or epochs, self.settings.learning_rate or rate, self.settings.seed
-        )
+        return Schedule(self.settings.epochs or epochs, self.settings.learning_rate or rate, self.settings.seed)
 
 
 def _inputs(encodings: Sequence[StcnnEncoding], fine_tune: bool) -> list[Array]:

@@ -29,9 +29,7 @@ def train_stream(
     after_epoch: Callable[[int], None] = lambda epoch: None,
 ) -> Tensor:
     """Return the trained network's maps. With `gamma`, the targets are refreshed after each epoch (f_l)."""
-    optimizer = torch.optim.Adam(
-        network.parameters(), schedule.learning_rate, weight_decay=WEIGHT_DECAY, fused=True
-    )
+    optimizer = torch.optim.Adam(network.parameters(), schedule.learning_rate, weight_decay=WEIGHT_DECAY, fused=True)
     generator = torch.Generator().manual_seed(schedule.seed)
     count = len(targets.values)
 

@@ -1,0 +1,66 @@
+"""Carry a map up to a much larger photo, with its edge on the outline that only the large photo shows."""
+
+import cv2
+import numpy as np
+
+from cosal.maps import resize
+from cosal.values import Array, Map, Pixels
+
+TILE = 8  # In the map's pixels.
+SURE = 5.0  # Logits beyond this are left as they are.
+REACH = 3.0  # The deviation, in the map's pixels, over which each side's colour is averaged.
+PULL = 9.0  # The logits between a pixel of the background's colour and one of the object's.
+NOISE = 25.0  # Sides whose colours differ by less than this have little say.
+
+
+def enlarge(saliency: Map, pixels: Pixels) -> Map:
+    """Near the edge, each pixel is pulled to the side whose nearby colour it has.
+
+    Elsewhere nothing changes, so no texture leaks into the map, and the time goes with the outline's length.
+    """
+    shape = (pixels.shape[0], pixels.shape[1])
+    enlarged = resize(saliency, shape).copy()
+    clipped = np.clip(saliency, 1e-4, 1 - 1e-4)
+    logits = np.log(clipped / (1 - clipped))
+    near_edge = cv2.morphologyEx((logits > 0).view(np.uint8), cv2.MORPH_GRADIENT, np.ones((7, 7), np.uint8))
+    fields = _fields(logits, cv2.GaussianBlur(near_edge.astype(np.float32), (3, 3), 0), pixels)
+    scale = np.array(shape) / saliency.shape
+    reached = cv2.dilate(near_edge, np.ones((5, 5), np.uint8))
+    for corner in np.unique(np.argwhere(reached) // TILE, axis=0) * TILE:
+        (top, left), (bottom, right) = np.minimum(np.rint([corner, corner + TILE] * scale), shape).astype(int)
+        if top == bottom or left == right:
+            continue
+        start = (np.array([top, left]) + 0.5) / scale - 0.5
+        warp = np.array([[1 / scale[1], 0, start[1]], [0, 1 / scale[0], start[0]]])
+        line, state = (
+            cv2.warpAffine(field, warp, (right - left, bottom - top), flags=_SAMPLING, borderMode=cv2.BORDER_REPLICATE)
+            for field in fields
+        )
+        colours = pixels[top:bottom, left:right].astype(np.float32)
+        side = np.clip(np.einsum("ijc,ijc->ij", colours, line[..., :3]) + line[..., 3], -0.5, 0.5)
+        snapped = 0.5 + 0.5 * np.tanh(state[..., 0] + PULL * side)
+        tile = enlarged[top:bottom, left:right]
+        tile += state[..., 1] * (snapped - tile)
+    return enlarged
+
+
+_SAMPLING = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+
+
+def _fields(logits: Array, near_edge: Array, pixels: Pixels) -> tuple[Array, Array]:
+    """A linear function of colour that is -1/2 on the nearby background and 1/2 on the object; and the old state."""
+    step = max(1, min(np.array(pixels.shape[:2]) // logits.shape) // 3)
+    colours = resize(np.ascontiguousarray(pixels[::step, ::step]), logits.shape).astype(np.float32)
+
+    def nearby(side: Array) -> Array:
+        # The outermost pixel of each side is mixed, so it counts only where the side is no thicker than that.
+        weights = cv2.erode(side.view(np.uint8), np.ones((3, 3), np.uint8)) + np.float32(0.02) * side
+        sums = cv2.GaussianBlur(np.dstack([colours * weights[..., None], weights]), (0, 0), REACH)
+        return sums[..., :3] / (sums[..., 3:] + 1e-9)
+
+    inside, outside = nearby(logits > 0), nearby(logits <= 0)
+    difference = inside - outside
+    slope = difference / (np.square(difference).sum(axis=2, keepdims=True) + NOISE**2)
+    offset = -(slope * (inside + outside) / 2).sum(axis=2)
+    smooth = cv2.GaussianBlur(np.clip(logits, -SURE, SURE), (0, 0), 0.6)
+    return np.dstack([slope, offset]), np.dstack([smooth, near_edge])

@@ -1,0 +1,92 @@
+"""The rounds in which a group agrees on its object. Training runs this very code."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cosal.methods.consensus.description import Description
+from cosal.methods.consensus.evidence import Belief, Comparison, Gallery
+from cosal.methods.consensus.seeds import find_seeds
+from cosal.values import Array
+
+
+class Question(NamedTuple):
+    """What the selector is given for one photo."""
+
+    cues: Array
+    """Channels x rows x columns."""
+    members: Array
+    """Patches x parts: each patch's soft assignment."""
+    kinship: Array
+    """Parts x parts, with rows that sum to 1: how much each part resembles the others in this photo."""
+
+
+class Answer(NamedTuple):
+    logits: Array
+    """Rows x columns: where the object is, supposing that it is there."""
+    presence: float
+    """The probability that it is there."""
+    quality: float
+    """The expected Jaccard."""
+
+
+@dataclass(frozen=True, eq=False)
+class Agreement:
+    gallery: Gallery
+    same_shot: float
+    """The sameness from which a gallery photo is no evidence for a photo."""
+    anchor: Belief
+    """The seeds. They stay fixed, so that the rounds cannot drift to another object."""
+    latest: Belief
+    rounds: int = 0
+
+    @classmethod
+    def start(cls, photos: Sequence[Description], same_shot: float, allowed: Array | None = None) -> "Agreement":
+        gallery = Gallery.of(photos)
+        return cls(
+            gallery, same_shot, Belief(gallery, find_seeds(photos, allowed)), Belief(gallery, gallery.objectness)
+        )
+
+    def revised(self, photos: Sequence[Description], answers: Sequence[Answer]) -> "Agreement":
+        weights = [
+            photo.part_means(probability(answer.logits).ravel()) * np.float32(min(1, 2 * answer.presence))
+            for photo, answer in zip(photos, answers, strict=True)
+        ]
+        return replace(self, latest=Belief(self.gallery, np.stack(weights)), rounds=self.rounds + 1)
+
+    def questioner(self, photo: Description) -> Callable[["Agreement"], Question]:
+        """Work out once whatever the rounds do not change, and return what asks about a photo in any of them."""
+        comparison = Comparison.of(photo, self.gallery, self.same_shot)
+        seeds = self.anchor.weights
+        grid = photo.descriptors.reshape(photo.grid, photo.grid, -1)
+        constants = [1 / len(comparison.others), (seeds * self.gallery.objectness).sum() / (seeds.sum() + 1e-6)]
+        fixed = np.vstack(
+            [
+                photo.objectness,
+                np.log((photo.objectness + 0.02) / (1.02 - photo.objectness)) / 4,
+                comparison.semantic.max(axis=1).mean(axis=0)[photo.part_of],
+                *(np.einsum("ijd,ijd->ij", grid, np.roll(grid, 1, axis)).ravel() for axis in (0, 1)),
+                np.outer(constants, np.ones(photo.grid**2)),
+                self.anchor.cues(comparison),
+            ]
+        )
+        members = _softmax(photo.descriptors @ photo.parts.T / 0.05)
+        kinship = _softmax(photo.parts @ photo.parts.T / 0.15 + np.log(photo.areas + 1e-3) / 2)
+
+        def ask(agreement: "Agreement") -> Question:
+            is_first = np.full(photo.grid**2, agreement.rounds == 0)
+            cues = np.vstack([fixed, agreement.latest.cues(comparison), is_first], dtype=np.float32)
+            return Question(cues.reshape(-1, photo.grid, photo.grid), members, kinship)
+
+        return ask
+
+
+def probability(logits: Array) -> Array:
+    return 0.5 + 0.5 * np.tanh(logits / 2)
+
+
+def _softmax(logits: Array) -> Array:
+    weights = np.exp(np.maximum(logits - logits.max(axis=1, keepdims=True), -30))
+    return weights / weights.sum(axis=1, keepdims=True)

@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+import cosal
+from cosal.methods.registry import METHODS
+
+RANDOM = np.random.default_rng(0)
+ODD_PHOTOS = [
+    np.full((40, 50, 3), 200, np.uint8),
+    np.zeros((1, 1, 3), np.uint8),
+    RANDOM.integers(0, 256, (2, 3, 3), np.uint8),
+    RANDOM.integers(0, 256, (1, 700), np.uint8),
+    np.pad(np.ones((1, 1), np.uint8), 60),
+    np.repeat([[0, 255]], 50, axis=1).repeat(80, axis=0).astype(np.uint8),
+]
+
+
+@pytest.fixture(scope="module", params=METHODS)
+def detector(request):
+    return cosal.Detector(request.param)
+
+
+def assert_sound(result, photo):
+    assert result.map.shape == result.mask.shape == photo.shape[:2]
+    assert (result.map.dtype, result.mask.dtype) == (np.float32, bool)
+    assert 0 <= result.map.min() <= result.map.max() <= 1
+    assert 0 <= result.confidence <= 1
+    assert result.present == result.mask.any() == result.map.any()
+    if result.present:
+        rows, columns = np.nonzero(result.mask)
+        assert result.box == (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_flat_and_tiny_photos_give_sound_results(detector):
+    results = detector.detect(ODD_PHOTOS)
+    for result, photo in zip(results, ODD_PHOTOS, strict=True):
+        assert_sound(result, photo)
+    assert not results[0].present
+    assert not detector.detect(ODD_PHOTOS[:1])[0].present
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_the_smallest_groups_work(detector, size, cups):
+    group = [cups[4], cups[2]][:size]
+    for result, (pixels, truth) in zip(detector.detect([pixels for pixels, _ in group]), group, strict=True):
+        assert_sound(result, pixels)
+        assert (result.mask == truth).mean() > 0.9
+
+
+def test_paths_pillow_images_and_arrays_mix(cups, tmp_path, save):
+    pixels = cups[4][0]
+    results = cosal.detect([save(pixels, tmp_path / "a.png"), Image.fromarray(pixels), pixels, cups[0][0]])
+    assert results[0].path == tmp_path / "a.png"
+    for result in results[:3]:
+        cutout = np.array(result.cutout())
+        assert np.array_equal(result.map, results[0].map)
+        assert np.array_equal(cutout[..., 3] >= 128, result.mask)
+        assert np.array_equal(cutout[..., :3][result.mask], pixels[result.mask])
+        assert not cutout[cutout[..., 3] == 0].any()
+
+
+def test_an_unreadable_photo_is_skipped_in_a_folder_and_raises_in_a_list(cups, tmp_path, save):
+    save(cups[0][0], tmp_path / "good.png")
+    (tmp_path / "bad.png").write_text("no photo")
+    with pytest.warns(UserWarning, match="bad.png"):
+        assert [result.path.name for result in cosal.detect(tmp_path)] == ["good.png"]
+    with pytest.raises(cosal.UnreadableImageError, match=r"bad\.png"):
+        cosal.detect(sorted(tmp_path.iterdir()))
+
+
+@pytest.mark.parametrize("options", [{"method": "magic"}, {"device": "tpu"}, {"method": "saef", "lambda1": -1}])
+def test_wrong_options_are_refused_at_once(options):
+    with pytest.raises(cosal.UsageError):
+        cosal.Detector(**options)

@@ -1,0 +1,150 @@
+import io
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import cosal
+from cosal.demo import BACKDROPS, compose
+from cosal.maps import jaccard, resize
+from cosal.networks import runtime
+from cosal.networks.decoding import WEIGHTS
+from cosal.reading.masks import read_mask
+
+PLACES = list(BACKDROPS)
+
+
+@pytest.fixture(scope="module", params=["fast", "best"])
+def detector(request):
+    return cosal.Detector(quality=request.param)
+
+
+@pytest.fixture(scope="module")
+def fast():
+    return cosal.Detector()
+
+
+def alone(subject, count):
+    """The subject by itself, in different places."""
+    return [
+        compose(PLACES[index + 1], [(subject, 0.35 + 0.1 * index, 0.5, 0.75 - 0.1 * index)])[0]
+        for index in range(count)
+    ]
+
+
+def recompressed(pixels, quality):
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "JPEG", quality=quality)
+    return np.array(Image.open(file))
+
+
+def test_it_marks_the_cups_and_no_distractor(detector, cups):
+    for result, (_, truth) in zip(detector.detect([pixels for pixels, _ in cups]), cups, strict=True):
+        assert jaccard(result.mask, truth) > 0.93
+
+
+@pytest.mark.parametrize("subject", ["astronaut", "cat"])
+def test_one_photo_gives_whichever_of_its_objects_the_group_shares(detector, subject):
+    both, masks = compose("grass", [("astronaut", 0.36, 0.5, 0.85), ("cat", 0.64, 0.66, 0.45)])
+    assert jaccard(detector.detect([both, *alone(subject, 3)])[0].mask, masks[subject]) > 0.85
+
+
+def test_every_instance_is_marked_small_ones_too(fast):
+    placed = [("cup", 0.2, 0.3, 0.35), ("cat", 0.55, 0.55, 0.5), ("cup", 0.87, 0.8, 0.1), ("cup", 0.85, 0.2, 0.2)]
+    pixels, masks = compose("grass", placed)
+    mask = fast.detect([pixels, *alone("cup", 3)])[0].mask
+    assert jaccard(mask, masks["cup"]) > 0.88
+    assert mask[288, 418]
+
+
+def test_a_thin_object_survives(fast):
+    scenes = [compose(place, [("rocket", x, 0.5, 0.6)]) for place, x in (("dusk", 0.3), ("grass", 0.6), ("stars", 0.7))]
+    for result, (_, masks) in zip(fast.detect([pixels for pixels, _ in scenes]), scenes, strict=True):
+        assert jaccard(result.mask, masks["rocket"]) > 0.7
+
+
+@pytest.mark.parametrize("place", ["wall", "gravel"])
+def test_a_shoot_gives_its_subject_and_not_its_backdrop(fast, place):
+    scenes = [compose(place, [("cup", 0.5, 0.5, size)]) for size in (0.3, 0.45, 0.55, 0.7, 1.3)]
+    photos, truths = [pixels for pixels, _ in scenes], [masks["cup"] for _, masks in scenes]
+    # From behind, it has the same outline and material but none of the details.
+    back = photos[2].copy()
+    back[truths[2]] = (np.array([165, 45, 15]) * np.linspace(0.6, 1.2, 480)[None, :, None].repeat(360, 0))[truths[2]]
+    for result, truth in zip(fast.detect([*photos, back]), [*truths, truths[2]], strict=True):
+        assert jaccard(result.mask, truth) > 0.85
+
+
+def test_a_photo_without_the_object_is_empty_unless_it_is_assumed_present(detector):
+    photos = [*alone("cup", 4), compose("grass", [("cat", 0.5, 0.5, 0.6)])[0]]
+    results = detector.detect(photos)
+    assert [result.present for result in results] == [True] * 4 + [False]
+    assert not results[4].map.any()
+    forced = cosal.detect(photos, assume_present=True)
+    assert all(result.present for result in forced)
+    assert min(forced, key=lambda result: result.confidence) is forced[4]
+
+
+def test_a_group_of_one_gives_saliency_and_says_so(command, cups, tmp_path, save):
+    done = command("run", save(cups[4][0], tmp_path / "a.png"), "-o", tmp_path / "out")
+    assert "plain saliency" in done.stderr
+    assert jaccard(read_mask(tmp_path / "out" / "masks" / "a.png"), cups[4][1]) > 0.9
+
+
+def test_order_and_exact_copies_change_nothing(fast, cups):
+    photos = [pixels for pixels, _ in cups]
+    first, second = fast.detect(photos), fast.detect([photos[0]] * 5 + photos[::-1])
+    assert all(np.array_equal(a.map, b.map) for a, b in zip(first, second[:4:-1], strict=True))
+
+
+def test_near_copies_do_not_make_their_distractor_common(fast, cups):
+    pixels, truth = cups[0]
+    copies = [recompressed(pixels, quality) for quality in (50, 70, 90)]
+    copies += [resize(pixels, (270, 360)), pixels[6:, 9:], pixels[:-8, :-5], (pixels * 0.9).astype(np.uint8)]
+    results = fast.detect([pixels, cups[2][0], cups[4][0], *copies])
+    assert jaccard(results[0].mask, truth) > 0.93
+    assert all(result.present for result in results)
+
+
+def test_edges_follow_a_twelve_megapixel_photo(fast):
+    large, masks = compose("wall", [("cup", 0.5, 0.5, 0.6)], (3000, 4000))
+    result = fast.detect([large, *alone("cup", 2)])[0]
+    outline = np.count_nonzero(masks["cup"] != np.roll(masks["cup"], 1, axis=0)) * np.pi / 2
+    assert np.count_nonzero(result.mask != masks["cup"]) / outline < 2.5  # Pixels; the network's own are 10 wide.
+
+
+def test_the_gpu_path_gives_the_same_masks_when_it_is_run_on_the_cpu(fast, cups, monkeypatch):
+    def load_module(name, build, *_, **__):
+        return runtime.TorchNetwork(build(), "cpu")
+
+    photos = [pixels for pixels, _ in cups[:3]]
+    exported = fast.detect(photos)
+    for module in ("backbone", "decoding"):
+        monkeypatch.setattr(f"cosal.networks.{module}.load_network", load_module)
+    assert min(jaccard(a.mask, b.mask) for a, b in zip(exported, cosal.detect(photos), strict=True)) > 0.98
+
+
+def test_once_prepared_it_runs_without_torch(fast, cups, tmp_path, save):
+    paths = [save(cups[index][0], tmp_path / f"{index}.png") for index in range(2)]
+    fast.detect(paths)
+    program = "import cosal, sys; cosal.detect(sys.argv[1:], device='cpu'); assert 'torch' not in sys.modules"
+    assert subprocess.run([sys.executable, "-c", program, *paths]).returncode == 0
+
+
+def test_the_packaged_weights_stay_small():
+    assert WEIGHTS.stat().st_size < 8e6
+
+
+@pytest.mark.parametrize(("group", "least"), [("icoseg/images/brown_bear", 0.88), ("clutter/images/cat", 0.75)])
+def test_on_shared_groups(fast, shared_data, group, least):
+    truth = shared_data / group.replace("images", "masks")
+    results = fast.detect(shared_data / group)
+    assert np.mean([jaccard(each.mask, read_mask(truth / f"{each.path.stem}.png")) for each in results]) > least
+
+
+def test_a_burst_of_one_still_subject_outweighs_a_stray_photo(fast):
+    burst = [compose("wall", [("cup", 0.5 + shift, 0.5, 0.6)]) for shift in (0, 0.01, 0.02, 0.03)]
+    *results, stray = fast.detect([*(pixels for pixels, _ in burst), compose("grass", [("cat", 0.5, 0.5, 0.6)])[0]])
+    assert min(jaccard(result.mask, masks["cup"]) for result, (_, masks) in zip(results, burst, strict=True)) > 0.9
+    assert not stray.present

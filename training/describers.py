@@ -1,0 +1,28 @@
+"""Fit the projections under which patches are matched. They use no masks."""
+
+import numpy as np
+import torch
+
+from cosal.methods.consensus.description import GRID
+from cosal.networks.backbone import BASE, Backbone
+from cosal.networks.decoder import Decoder, Describer
+from cosal.networks.placement import Placement
+from cosal.values import Array
+from cosal.workers import Workers
+from training.corpus import Sample
+
+
+def fit_describers(decoder: Decoder, samples: list[Sample]) -> None:
+    plain = [sample for sample in samples if sample.kind == "plain"]
+    _fit(decoder.describer, [sample.features()[-1] for sample in plain[::8]], every=7)
+    base = Backbone(GRID, Placement(), variant=BASE)
+    features = Workers().map("", lambda sample: base(sample.pixels()).features[-1], plain[::25])
+    _fit(decoder.base_describer, list(features), every=2)
+
+
+def _fit(describer: Describer, photos: list[Array], every: int) -> None:
+    """Principal axes, scaled halfway to white: full whitening amplifies noise."""
+    patches = np.vstack([grid.reshape(GRID * GRID, -1)[index % every :: every] for index, grid in enumerate(photos)])
+    variances, axes = np.linalg.eigh(np.cov(patches.T))
+    weight = (axes * variances**-0.25).T[::-1][: describer.whiten.out_features].copy()
+    describer.whiten.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(-weight @ patches.mean(0))})

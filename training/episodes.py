@@ -1,0 +1,135 @@
+"""Draw groups to train the selector on."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from cosal.methods.consensus.description import GRID, PARTS, Description, unit
+from cosal.values import Array
+from training.catalogue import Catalogue, Described
+
+STRANGER_RATE = 0.15
+
+
+@dataclass(frozen=True)
+class Episode:
+    photos: list[Description]
+    targets: Array
+    """Photos x patches: the share that the common object covers."""
+    known: Array
+    """Photos x patches: 0 where an object is too like the common one to call it either way."""
+
+
+def draw_episode(catalogue: Catalogue, random: Generator) -> Episode:
+    kind = random.choice(["class", "pair", "accompanied", "shoot", "team"], p=[0.47, 0.21, 0.14, 0.09, 0.09])
+    choices = {"class": [[]], "accompanied": catalogue.accompanied, **catalogue.series}[kind]
+    series = choices[random.integers(len(choices))]
+    by_class = kind not in ("shoot", "team")
+    if by_class:
+        rows = _class_group(catalogue, random, series)
+    else:
+        rows = [(scene, scene.subject, np.ones(GRID * GRID)) for scene in series[: random.integers(3, 9)]]
+    scenes, targets, known = zip(*rows, strict=True)
+    # In DUTS every object stands out. Among users' photos the common one often does not.
+    dim_rate = random.uniform(0.4, 1) if by_class and random.random() < 0.35 else 0.04
+    photos = [
+        _disturbed(random, scene.description, target, dim_rate) for scene, target in zip(scenes, targets, strict=True)
+    ]
+    if kind == "shoot" and random.random() < 0.7:
+        # The last photo shows the subject from behind, or in its place something else of other colours.
+        is_other = random.random() < 0.4
+        photos[-1] = _drifted(random, photos[-1], targets[-1], random.uniform(1.2, 4))
+        if is_other:
+            donor = catalogue.scenes[random.integers(len(catalogue.scenes))].description
+            palette = donor.colours[np.argsort(-donor.objectness)[random.integers(40, size=GRID * GRID)]]
+            colours = np.where(targets[-1][:, None] > 0.3, palette, photos[-1].colours)
+            photos[-1], targets = replace(photos[-1], colours=colours), (*targets[:-1], 0 * targets[-1])
+    return Episode(photos, np.clip(targets, 0, 1).astype(np.float32), np.clip(known, 0, 1).astype(np.float32))
+
+
+def _class_group(
+    catalogue: Catalogue, random: Generator, pairs: list[Described]
+) -> list[tuple[Described, Array, Array]]:
+    """Things of one WordNet class or of like appearance, in their own photos or in composites, and strangers."""
+    paired = _one_class_of(catalogue, random, pairs[: random.integers(2, 8)])
+    members, centre = _choose_members(catalogue, random, next(iter(paired), None))
+    members = np.r_[list(paired), members[1 : 1 + random.integers(1, 2 * len(paired) + 1)]] if paired else members
+    likeness = catalogue.embeddings @ centre
+    usual = float(np.median(likeness[members]))
+    same_class = catalogue.classes == catalogue.classes[members[0]]
+    is_common = (same_class & (likeness > 0.5 * usual)) | (likeness > 0.85 * usual)
+    is_common[members] = True
+    is_other = ~same_class & (likeness < 0.6 * usual)
+    composite_rate = random.uniform(0.1, 0.9)
+
+    def row(index: int) -> tuple[Described, Array, Array]:
+        scenes = catalogue.appearances[catalogue.things[index]]
+        scene = scenes[random.integers(1, len(scenes)) if len(scenes) > 1 and random.random() < composite_rate else 0]
+        scene = paired.get(index, scene)
+        target, known = np.zeros(GRID * GRID), np.ones(GRID * GRID)
+        for thing, cover in scene.covers.items():
+            place = catalogue.places.get(thing)
+            if place is not None and is_common[place]:
+                target += cover
+            elif place is None or not is_other[place]:
+                known -= cover
+        return scene, target, known
+
+    strangers = []
+    for _ in range(random.binomial(len(members), STRANGER_RATE)):
+        # Half of them are the hard kind: as near to the class as another class gets.
+        odds = is_other * np.exp(random.choice([0, 12]) * likeness.astype(np.float64))
+        strangers.append(random.choice(len(odds), p=odds / odds.sum()))
+    return [row(index) for index in (*members, *strangers)]
+
+
+def _one_class_of(catalogue: Catalogue, random: Generator, pairs: list[Described]) -> dict[int, Described]:
+    """The things of one of the two classes in a series of pairs, each with its scene."""
+    shown = {
+        catalogue.places[thing]: scene
+        for scene in pairs
+        for thing, cover in scene.covers.items()
+        if thing in catalogue.places and cover.sum() >= 2
+    }
+    chosen = random.choice(catalogue.classes[list(shown)]) if shown else None
+    return {index: scene for index, scene in shown.items() if catalogue.classes[index] == chosen}
+
+
+def _choose_members(catalogue: Catalogue, random: Generator, paired: int | None) -> tuple[Array, Array]:
+    anchor = random.choice(len(catalogue.things), p=catalogue.odds) if paired is None else paired
+    likeness = catalogue.embeddings @ catalogue.embeddings[anchor]
+    mates = np.flatnonzero((catalogue.classes == catalogue.classes[anchor]) & (likeness > 0.1))
+    if len(mates) < 5 or (paired is None and random.random() < 0.4):
+        mates = np.argsort(-likeness)[: int(np.exp(random.uniform(np.log(12), np.log(200))))]
+        mates = mates[(likeness[mates] > 0.28) | (np.arange(len(mates)) < 3)]
+    others = random.permutation(mates[mates != anchor])[: random.choice([1, 2, 3, 4, 6, 8, 11, 15])]
+    return np.r_[anchor, others], unit(catalogue.embeddings[mates].mean(axis=0))
+
+
+def _disturbed(random: Generator, photo: Description, target: Array, dim_rate: float) -> Description:
+    """Spoil the objectness, which on the reader's own training photos is too good, and blur some objects' class."""
+    objectness, photo = photo.objectness, replace(photo, descriptors=photo.descriptors.astype(np.float32))
+    if random.random() < 0.1 + dim_rate / 2:
+        photo = _drifted(random, photo, target, random.uniform(0.3, 1.3))
+    noise = cv2.resize(random.normal(0, random.uniform(0, 1.2), (8, 8)), (GRID, GRID)).ravel()
+    if random.random() < dim_rate:
+        near = cv2.dilate(target.reshape(GRID, GRID), np.ones((3, 3))).ravel() > 0.1
+        dimmed = near & (random.random(PARTS) < random.choice([0.5, 1, 1]))[photo.part_of]
+        objectness = np.where(dimmed, objectness * max(0, random.uniform(-0.3, 0.4)), objectness)
+    if random.random() < dim_rate:
+        kin = photo.descriptors @ photo.parts[random.integers(PARTS)]
+        objectness = np.maximum(objectness, np.clip((kin - random.uniform(0.2, 0.5)) * 5, 0, random.uniform(0.3, 1)))
+    odds = (objectness + 1e-3) / (1.001 - objectness) * np.exp(noise)
+    return replace(photo, objectness=(odds / (1 + odds)).astype(np.float32))
+
+
+def _drifted(random: Generator, photo: Description, target: Array, distance: float) -> Description:
+    """Move the object's features off its class, as happens to a small, odd or half-hidden one."""
+    surroundings = unit(photo.parts[random.choice(PARTS, 3)].sum(axis=0))
+    spread = cv2.blur(target.reshape(GRID, GRID).astype(np.float32), (3, 3)).reshape(-1, 1)
+    drift = unit(unit(random.standard_normal(len(surroundings), np.float32)) + random.random() * surroundings)
+    descriptors = unit(photo.descriptors + distance * np.sqrt(spread.clip(0)) * drift)
+    parts = unit(np.eye(PARTS, dtype=np.float32)[photo.part_of].T @ descriptors)
+    return replace(photo, descriptors=descriptors, parts=parts)

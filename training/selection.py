@@ -1,0 +1,82 @@
+"""Stage two: train the selector on groups, through the same rounds that the method runs."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+from torch.nn import functional
+
+from cosal.methods.consensus.agreement import Agreement, Answer
+from cosal.methods.consensus.description import GRID
+from cosal.methods.consensus.evidence import SAME_PHOTO
+from cosal.networks.decoder import Selector
+from training.catalogue import Catalogue
+from training.episodes import Episode, draw_episode
+from training.loop import mask_loss, train
+
+PHOTOS_A_STEP = 16
+
+
+def train_selection(catalogue: Catalogue, steps: int, work: Path, seed: int) -> Selector:
+    torch.manual_seed(seed)
+    selector = Selector()
+
+    def losses(random: Generator) -> dict[str, Tensor]:
+        episodes: list[Episode] = []
+        while sum(len(episode.photos) for episode in episodes) < PHOTOS_A_STEP:
+            episodes.append(draw_episode(catalogue, random))
+        return run_rounds(selector, episodes, rounds=2)
+
+    train(selector, losses, steps, 4e-3, work / "selection.pt", seed)
+    return selector
+
+
+@torch.inference_mode()
+def validate_selection(selector: Selector, catalogue: Catalogue) -> dict[str, float]:
+    random = np.random.default_rng(0)
+    batches = [run_rounds(selector, [draw_episode(catalogue, random) for _ in range(4)], rounds=2) for _ in range(40)]
+    return {name: round(float(np.mean([batch[name].item() for batch in batches])), 3) for name in batches[0]}
+
+
+def run_rounds(selector: Selector, episodes: list[Episode], rounds: int) -> dict[str, Tensor]:
+    """The losses, averaged over rounds."""
+    agreements = [_start(episode) for episode in episodes]
+    askers = [
+        [agreement.questioner(photo) for photo in episode.photos]
+        for episode, agreement in zip(episodes, agreements, strict=True)
+    ]
+    targets = torch.from_numpy(np.vstack([episode.targets for episode in episodes])).view(-1, 1, GRID, GRID)
+    known = torch.from_numpy(np.vstack([episode.known for episode in episodes])).view_as(targets)
+    present = targets.sum((1, 2, 3)) > 0.5
+    sure = present | ((1 - known).sum((1, 2, 3)) < 1)
+    terms = []
+    for index in range(rounds):
+        questions = [ask(agreement) for group, agreement in zip(askers, agreements, strict=True) for ask in group]
+        cues, members, kinship = (torch.from_numpy(np.stack(column)) for column in zip(*questions, strict=True))
+        with torch.autocast("cpu", torch.bfloat16):
+            outputs = selector(cues.contiguous(memory_format=torch.channels_last), members, kinship)
+        logits, verdicts = (output.float() for output in outputs)
+        found, wanted = (logits > 0) & (known > 0.5), targets > 0.5
+        jaccard = (found & wanted).sum((1, 2, 3)) / (found | wanted).sum((1, 2, 3)).clamp(min=1)
+        terms.append(
+            {
+                "mask": mask_loss(logits[present], targets[present], known[present]),
+                "presence": 0.4 * functional.binary_cross_entropy_with_logits(verdicts[sure, 0], present[sure].float()),
+                "quality": 0.2 * functional.binary_cross_entropy_with_logits(verdicts[present, 1], jaccard[present]),
+            }
+        )
+        if index + 1 < rounds:
+            answers = map(Answer, logits.detach().numpy(), *verdicts.detach().sigmoid().numpy().T)
+            agreements = [
+                agreement.revised(episode.photos, [next(answers) for _ in episode.photos])
+                for episode, agreement in zip(episodes, agreements, strict=True)
+            ]
+    return {name: torch.stack([term[name] for term in terms]).mean() for name in terms[0]}
+
+
+def _start(episode: Episode) -> Agreement:
+    """Seeds are sought only on the target: the selector learns to follow them, not to second-guess them."""
+    shares = np.stack([photo.part_means(target) for photo, target in zip(episode.photos, episode.targets, strict=True)])
+    return Agreement.start(episode.photos, SAME_PHOTO, allowed=shares >= min(0.5, shares.max()))
