@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -74,3 +76,17 @@ def test_an_unreadable_photo_is_skipped_in_a_folder_and_raises_in_a_list(cups, t
 def test_wrong_options_are_refused_at_once(options):
     with pytest.raises(cosal.UsageError):
         cosal.Detector(**options)
+
+
+def test_results_can_be_pickled_and_one_lazy_image_listed_twice(cups, tmp_path, save):
+    with Image.open(save(cups[0][0], tmp_path / "a.png")) as lazy:
+        results = pickle.loads(pickle.dumps(cosal.detect([lazy, lazy, cups[1][0]])))
+    assert results[1].cutout().getbbox() == results[0].cutout().getbbox()
+
+
+def test_a_large_photo_that_vanishes_midway_is_skipped(cups, tmp_path, save):
+    large = save(Image.fromarray(cups[0][0]).resize((1200, 900)), tmp_path / "large.png")
+    save(cups[1][0], tmp_path / "small.png")
+    with pytest.warns(UserWarning, match="large.png"):
+        results = cosal.detect(tmp_path, progress=lambda stage, *_: stage == "marking" and large.unlink(True))
+    assert [result.path.name for result in results] == ["small.png"]

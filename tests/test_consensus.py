@@ -143,8 +143,18 @@ def test_on_shared_groups(fast, shared_data, group, least):
     assert np.mean([jaccard(each.mask, read_mask(truth / f"{each.path.stem}.png")) for each in results]) > least
 
 
-def test_a_burst_of_one_still_subject_outweighs_a_stray_photo(fast):
+@pytest.mark.parametrize(
+    ("place", "others"), [("grass", [("cat", 0.5, 0.5, 0.6)]), ("wall", [("cat", 0.5, 0.5, 0.6)]), ("wall", [])]
+)
+def test_a_burst_of_one_still_subject_outweighs_a_stray_photo(fast, place, others):
     burst = [compose("wall", [("cup", 0.5 + shift, 0.5, 0.6)]) for shift in (0, 0.01, 0.02, 0.03)]
-    *results, stray = fast.detect([*(pixels for pixels, _ in burst), compose("grass", [("cat", 0.5, 0.5, 0.6)])[0]])
+    *results, stray = fast.detect([*(pixels for pixels, _ in burst), compose(place, others)[0]])
     assert min(jaccard(result.mask, masks["cup"]) for result, (_, masks) in zip(results, burst, strict=True)) > 0.9
     assert not stray.present
+
+
+def test_a_shared_backdrop_is_never_the_object(fast):
+    pixels, masks = compose("gravel", [("cup", 0.5, 0.5, 0.6)])
+    subject, empty = fast.detect([pixels, compose("gravel", [])[0]])
+    assert jaccard(subject.mask, masks["cup"]) > 0.9
+    assert not empty.present

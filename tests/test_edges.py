@@ -56,3 +56,8 @@ def test_grabcut_leaves_a_map_with_too_few_pixels_on_one_side(cups):
     assert not grabcut(cups[0][0], saliency).any()
     saliency[5, 5:8] = 1
     assert (grabcut(cups[0][0], saliency) == (saliency > 0)).all()
+
+
+def test_the_crf_takes_a_map_that_rounding_pushed_past_one(cups):
+    pixels, truth = cups[0]
+    assert np.isfinite(crf.dense_crf(pixels, truth * np.float32(1 + 1e-6))).all()

@@ -6,7 +6,7 @@ from PIL import Image
 
 from cosal import UnreadableImageError, UsageError
 from cosal.reading.groups import _group, find_groups
-from cosal.reading.masks import read_mask
+from cosal.reading.masks import read_map, read_mask
 from cosal.reading.photos import read_photo
 
 MASK = np.zeros((32, 48), bool)
@@ -26,7 +26,7 @@ def touch(root, *files):
 def test_each_folder_of_photos_is_a_group(tmp_path):
     touch(tmp_path, "a.JPG", "x/b.png", "x/y/c.v2.webp", "x/notes.txt", "x/._b.png", ".hidden/d.png", "out/e.png")
     (tmp_path / "x" / "loop").symlink_to(tmp_path)
-    assert names(tmp_path, ignore=tmp_path / "out") == {"": ["a"], "x": ["x/b"], "x/y": ["x/y/c.v2"]}
+    assert names(tmp_path, skip=lambda folder: folder.name == "out") == {"": ["a"], "x": ["x/b"], "x/y": ["x/y/c.v2"]}
 
 
 def test_several_inputs_keep_apart(tmp_path):
@@ -74,6 +74,7 @@ STORED_MASKS = {
     "palette.png": paletted(MASK, VOC),
     "void.png": paletted(np.where(MASK, 1, 255 * (np.arange(48) == 15)), VOC),
     "white-first.gif": paletted(~MASK, [(255, 255, 255), (0, 0, 0)]),
+    "nearly-opaque.png": np.dstack([MASK * np.uint8(255)] * 3 + [254 + MASK.astype(np.uint8)[::-1, ::-1]]),
     "lossy.jpg": MASK * np.uint8(255),
     "cutout.png": np.dstack([np.full((32, 48, 3), 30, np.uint8), MASK * np.uint8(255)]),
 }
@@ -119,3 +120,19 @@ def test_a_truncated_photo_is_unreadable(cups, tmp_path, save):
     path.write_bytes(path.read_bytes()[:4000])
     with pytest.raises(UnreadableImageError, match="truncated"):
         read_photo(path, 100)
+
+
+def test_a_mistyped_exif_tag_does_not_stop_the_turn(cups, tmp_path, save):
+    exif = Image.Exif()
+    exif[0x0112], exif[0x0131] = 6, "ab"
+    text_as_resolution_unit = exif.tobytes().replace(b"\x01\x31", b"\x01\x28")
+    assert read_photo(save(np.rot90(cups[0][0]), tmp_path / "a.jpg", exif=text_as_resolution_unit))[1] == (360, 480)
+
+
+def test_class_numbers_beside_255_are_ambiguous():
+    with pytest.raises(UnreadableImageError, match="void"):
+        read_mask(np.where(MASK, 15, 255 * (np.arange(48) == 15)).astype(np.uint8))
+
+
+def test_a_faint_sixteen_bit_map_stays_faint(tmp_path, save):
+    assert read_map(save(MASK * np.uint16(4000), tmp_path / "a.png")).max() == 15

@@ -20,8 +20,7 @@ def files(folder):
 
 
 def test_outputs_mirror_the_input(command, photos):
-    out = photos / "out"
-    for _ in range(2):  # The second run must not take the first one's maps for photos.
+    for out in (photos / "first", photos, photos):  # No run may take an earlier one's maps for photos.
         done = command("run", photos, "-o", out)
         assert (done.returncode, done.stdout) == (0, "")
     names = ["[b] é/c.v2.png", "[b] é/d.png", "a.jpg.png", "a.png.png"]

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,10 +17,11 @@ from cosal.maps import mask_to_box, resize
 from cosal.methods.protocol import Method
 from cosal.methods.registry import load_method, parse_settings
 from cosal.networks.placement import Placement, choose_device
+from cosal.outputs.run_folder import holds_outputs
 from cosal.reading.groups import find_groups, group_of, with_proposals
 from cosal.reading.masks import read_map
 from cosal.reading.photos import read_photo
-from cosal.values import DeviceName, Entry, Group, Map, Photo, Pixels, Prediction, Result, Shape, Source
+from cosal.values import Entry, Group, Map, Photo, Pixels, Prediction, Result, Shape, Source
 from cosal.workers import Progress, Workers, ignore_progress
 
 DEFAULT_METHOD = "consensus"
@@ -45,7 +47,7 @@ class Detector:
         self,
         method: str = DEFAULT_METHOD,
         *,
-        device: DeviceName = "auto",
+        device: str = "auto",
         weights: str | PathLike[str] | None = None,
         **settings: Any,
     ) -> None:
@@ -72,7 +74,11 @@ class Detector:
         if isinstance(photos, Image.Image) or (isinstance(photos, np.ndarray) and photos.ndim < 4):
             photos = [photos]
         from_folder = isinstance(photos, str | PathLike) and Path(photos).is_dir()
-        groups = find_groups([Path(photos)]) if isinstance(photos, str | PathLike) else [group_of(list(photos))]
+        groups = (
+            find_groups([Path(photos)], holds_outputs)
+            if isinstance(photos, str | PathLike)
+            else [group_of(list(photos))]
+        )
         results = []
         for group in self.prepare(groups, proposals):
             for outcome in self.process(group, lambda entry, result: result, Workers(progress)):
@@ -112,7 +118,10 @@ class Detector:
             if isinstance(item, UnreadableImageError):
                 return item
             prediction = _NOTHING if item.encoding is None else method.predict(model, item.encoding)
-            return deliver(entry, _full_size_result(prediction, entry, item.shape, group.name))
+            try:
+                return deliver(entry, _full_size_result(prediction, entry, item.shape, group.name))
+            except UnreadableImageError as error:  # A large photo is read a second time, and may be gone by then.
+                return error
 
         yield from workers.map("marking", finish, range(len(encoded)))
 
@@ -142,6 +151,10 @@ def detect(
 _NOTHING = Prediction(np.zeros((1, 1), np.float32), confidence=0.0)
 
 
+def _read_pixels(source: Source) -> Pixels:
+    return read_photo(source)[0]
+
+
 def _read_proposal(source: Source, shape: Shape) -> Map:
     try:
         return resize(read_map(source) / np.float32(255), shape)
@@ -153,10 +166,7 @@ def _full_size_result(prediction: Prediction, entry: Entry, shape: Shape, group:
     def at_full_size(saliency: Map) -> Map:
         if max(shape) <= PLAIN_ENLARGEMENT * max(saliency.shape) or not saliency.any():
             return resize(saliency, shape)
-        return enlarge(saliency, read_pixels())
-
-    def read_pixels() -> Pixels:
-        return read_photo(entry.source)[0]
+        return enlarge(saliency, _read_pixels(entry.source))
 
     if prediction.mask is None:
         saliency = at_full_size(prediction.map)
@@ -174,5 +184,5 @@ def _full_size_result(prediction: Prediction, entry: Entry, shape: Shape, group:
         path=entry.path,
         group=group,
         details=prediction.details,
-        read_pixels=read_pixels,
+        read_pixels=partial(_read_pixels, entry.source),
     )

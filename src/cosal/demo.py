@@ -10,7 +10,7 @@ from skimage import data
 
 from cosal.errors import UsageError
 from cosal.maps import resize
-from cosal.store.files import write_atomically
+from cosal.store.files import write_png
 from cosal.values import Array, Mask, Pixels, Shape
 
 DESCRIPTION = (
@@ -88,12 +88,12 @@ def write_demo(output: Path) -> Path:
     files = {}
     for number, (backdrop, placed) in enumerate(SCENES, 1):
         pixels, masks = compose(backdrop, placed)
-        files[output / "photos" / f"cup-{number}.png"] = pixels[..., ::-1]
+        files[output / "photos" / f"cup-{number}.png"] = pixels
         files[output / "truth" / f"cup-{number}.png"] = masks["cup"] * np.uint8(255)
     if output.is_file() or (output.is_dir() and any(output.iterdir()) and not _holds_only(output, set(files))):
         raise UsageError(f"{output} is neither empty nor an earlier demo: choose another output folder")
     for path, image in files.items():
-        write_atomically(path, cv2.imencode(".png", image)[1].tobytes())
+        write_png(path, image)
     return output / "photos"
 
 

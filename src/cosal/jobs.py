@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cosal.api import Detector, Proposals
 from cosal.errors import UnreadableImageError
-from cosal.outputs.run_folder import KINDS, ImageRecord, RunFolder, SkippedRecord
+from cosal.outputs.run_folder import KINDS, ImageRecord, RunFolder, SkippedRecord, holds_outputs
 from cosal.reading.groups import find_groups
 from cosal.workers import Progress, Workers, ignore_progress
 
@@ -31,7 +31,7 @@ def run(
     on_skip: Callable[[SkippedRecord], None] = lambda record: None,
 ) -> RunSummary:
     """Mark every photo below `inputs`. Whatever is wrong with the call is raised before anything is written."""
-    groups = find_groups(inputs, ignore=output)
+    groups = find_groups(inputs, skip=holds_outputs)
     photos = [entry.path for group in groups for entry in group.entries if entry.path]
     folder = RunFolder(output, save, photos)
     groups = detector.prepare(groups, proposals)

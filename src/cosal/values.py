@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -28,8 +29,6 @@ Shape = tuple[int, int]
 
 Source = str | PathLike[str] | Image.Image | Array
 """An image as a caller gives it: a file, a Pillow image, or an RGB or grey array."""
-
-DeviceName = Literal["auto", "cpu", "cuda", "mps"]
 
 
 class Box(NamedTuple):
@@ -118,4 +117,8 @@ class Result:
     def cutout(self) -> Image.Image:
         """The photo as RGBA, with everything but the object removed."""
         alpha = self.mask * np.uint8(255)
-        return Image.fromarray(np.dstack([self.read_pixels() * self.mask[..., None], alpha]))
+        # The map's grey levels smooth the outermost pixels. Further out they would show as a halo.
+        rim = cv2.morphologyEx(alpha, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 0
+        rim &= (self.map >= 0.5) == self.mask
+        alpha[rim] = np.rint(255 * self.map[rim])
+        return Image.fromarray(np.dstack([self.read_pixels() * (alpha > 0)[..., None], alpha]))

@@ -2,7 +2,6 @@
 
 import json
 import sys
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,18 +11,6 @@ from cosal.cli.display import count, progress_bars, say, show_log_messages, show
 from cosal.errors import CosalError, UsageError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-
-
-class Quality(StrEnum):
-    fast = "fast"
-    best = "best"
-
-
-class Device(StrEnum):
-    auto = "auto"
-    cpu = "cpu"
-    cuda = "cuda"
-    mps = "mps"
 
 
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="OUT", help="The folder to write to.")]
@@ -56,7 +43,7 @@ def run(
     inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Folders of photos, or photos.")],
     output: Output,
     method: MethodName = None,
-    quality: Annotated[Quality, typer.Option(help="best takes more time over each photo.")] = Quality.fast,
+    quality: Annotated[str, typer.Option(metavar="fast|best", help="best takes more time over each photo.")] = "fast",
     assume_present: Annotated[
         bool, typer.Option("--assume-present", help="Mark an object in every photo, as the saef methods always do.")
     ] = False,
@@ -68,7 +55,7 @@ def run(
         list[Path] | None,
         typer.Option(metavar="DIR", help="Your own saliency maps for saef to fuse, laid out like the input."),
     ] = None,
-    device: Annotated[Device, typer.Option(help="Where the networks run.")] = Device.auto,
+    device: Annotated[str, typer.Option(metavar="auto|cpu|cuda|mps", help="Where the networks run.")] = "auto",
     weights: Weights = None,
 ) -> None:
     """Mark the common object. Each folder of photos is one group."""
@@ -77,11 +64,11 @@ def run(
     from cosal.methods.registry import parse_settings
 
     method = method or DEFAULT_METHOD
-    flags: dict[str, Any] = {"quality": quality.value} if quality != Quality.fast else {}
+    flags: dict[str, Any] = {"quality": quality} if quality != "fast" else {}
     if assume_present and "assume_present" in type(parse_settings(method, {})).model_fields:
         flags["assume_present"] = True
     values = parse_settings(method, flags | _parse_pairs(settings or [])).model_dump()
-    detector = Detector(method, device=device.value, weights=weights, **values)
+    detector = Detector(method, device=device, weights=weights, **values)
     with progress_bars(jobs.ALL_PHOTOS) as progress:
         summary = jobs.run(
             inputs,

@@ -62,4 +62,4 @@ def mean_field(saliency: Map, kernels: list[tuple[float, Blur]], iterations: int
 
 
 def _unary(probability: Array) -> Array:
-    return -np.log(probability + 1e-8) / (1.05 * expit(probability))
+    return -np.log(probability.clip(min=0) + 1e-8) / (1.05 * expit(probability))

@@ -53,6 +53,8 @@ class Backbone:
             return [resize(astronaut(), self._shape)[None]]
 
         sources = [Path(__file__).with_name(name) for name in ("backbone.py", "dinov2.py", "tensors.py")]
+        if placement.weights:
+            sources.append(locate(variant.weights, placement.weights) / "model.safetensors")
         name = f"{variant.weights.name}-{grid}-{skipped}"
         self._network = load_network(name, build, example, sources, placement.device, variant.exact_layers)
 

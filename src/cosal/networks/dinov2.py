@@ -12,9 +12,9 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
+from cosal.networks.backbone import PATCH
 from cosal.networks.tensors import standardize
 
-PATCH = 14
 HEAD_WIDTH = 64
 DEPTH = 12
 THINNING_DEPTH = 4
@@ -74,7 +74,8 @@ class Dinov2(nn.Module):
         """uint8 batch x side x side x 3 in. Out: batch x layers x grid x grid x channels, and the last attention."""
         patches = self.embed(standardize(pixels)).flatten(2).transpose(1, 2) + self.position
         tokens = torch.cat([self.extra_tokens.expand(len(patches), -1, -1), patches], dim=1)
-        features, restore = [], _unchanged
+        features = []
+        restore: Callable[[Tensor], Tensor] = nn.Identity()
         for depth, block in enumerate(self.blocks, 1):
             tokens, attention = block(tokens)
             if depth in self.layers:
@@ -98,10 +99,6 @@ class Dinov2(nn.Module):
         places = places.scatter(0, self.black, twins + EXTRA_TOKENS)
         places = places.scatter(0, order, torch.arange(len(order), device=tokens.device))
         return tokens[:, order], lambda thinned: thinned[:, places]
-
-
-def _unchanged(tokens: Tensor) -> Tensor:
-    return tokens
 
 
 def _convert(published: dict[str, Tensor], grid: int) -> dict[str, Tensor]:

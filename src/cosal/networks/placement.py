@@ -3,14 +3,18 @@
 import ctypes
 import platform
 import sys
+import threading
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
 from cosal.errors import UsageError
-from cosal.values import DeviceName
 
 Device = Literal["cpu", "cuda", "mps"]
+
+
+_GPU = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -22,20 +26,26 @@ class Placement:
     """A folder that `cosal download --weights` filled, or None for the model hub."""
 
 
-def choose_device(name: DeviceName) -> Device:
+def turn_on(device: Device) -> AbstractContextManager[object]:
+    """Threads take turns on a GPU: PyTorch's MPS backend crashes if two use it at once."""
+    return nullcontext() if device == "cpu" else _GPU
+
+
+def choose_device(name: str) -> Device:
     """Resolve `auto`, and refuse a device that this machine lacks."""
-    if name not in get_args(DeviceName):
-        raise UsageError(f"unknown device {name!r}: choose from {', '.join(get_args(DeviceName))}")
+    if name not in ("auto", *get_args(Device)):
+        raise UsageError(f"unknown device {name!r}: choose from auto, {', '.join(get_args(Device))}")
     if name == "cpu" or (name == "auto" and not _may_have_gpu()):
         return "cpu"
     import torch
 
     found: dict[Device, bool] = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
-    if name == "auto":
-        return next((device for device, available in found.items() if available), "cpu")
-    if not found[name]:
+    for device, available in found.items():
+        if available and name in (device, "auto"):
+            return device
+    if name != "auto":
         raise UsageError(f"device {name} is not available to PyTorch on this machine")
-    return name
+    return "cpu"
 
 
 def _may_have_gpu() -> bool:

@@ -1,32 +1,29 @@
 """ResNet-50, trained on ImageNet classes, as a source of hypercolumns."""
 
-import torch
+from pathlib import Path
+
 from safetensors.torch import load_file
+from torch import Tensor, nn
 
-from cosal.networks.placement import Placement
-from cosal.networks.tensors import standardize, to_array, to_batch
+from cosal.networks.tensors import standardize
 from cosal.networks.weights import RESNET50, locate
-from cosal.values import Array, Pixels
 
 
-class Resnet50:
-    def __init__(self, placement: Placement) -> None:
-        folder = locate(RESNET50, placement.weights)
+class Resnet50(nn.Module):
+    def __init__(self, folder: Path | None = None) -> None:
+        super().__init__()
+        located = locate(RESNET50, folder)
         from transformers import ResNetConfig, ResNetModel
 
-        published = load_file(folder / "model.safetensors")
-        state = {name.removeprefix("resnet."): value for name, value in published.items() if "resnet." in name}
-        self._model = ResNetModel(ResNetConfig.from_json_file(folder / "config.json"))
-        self._model.load_state_dict(state)
-        torch.nn.Module.to(self._model.eval(), placement.device)
-        self._device = placement.device
+        self.resnet = ResNetModel(ResNetConfig.from_json_file(located / "config.json"))
+        published = load_file(located / "model.safetensors")
+        self.load_state_dict({name: value for name, value in published.items() if name.startswith("resnet.")})
 
-    @torch.inference_mode()
-    def __call__(self, pixels: Pixels) -> list[Array]:
-        """The stem's and the four stages' outputs, each rows x columns x channels: 3904 channels in all."""
-        stem = self._model.embedder.embedder(standardize(to_batch(pixels, self._device)))
-        outputs, hidden = [stem], self._model.embedder.pooler(stem)
-        for stage in self._model.encoder.stages:
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        """uint8 batch x height x width x 3 in. Out: the stem's and four stages' 3904 channels, channels last."""
+        stem = self.resnet.embedder.embedder(standardize(pixels))
+        outputs, hidden = [stem], self.resnet.embedder.pooler(stem)
+        for stage in self.resnet.encoder.stages:
             hidden = stage(hidden)
             outputs.append(hidden)
-        return [to_array(output) for output in outputs]
+        return tuple(output.movedim(1, 3).contiguous() for output in outputs)

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cosal.networks.placement import Device
+from cosal.networks.placement import Device, turn_on
 from cosal.store.cache import cache_folder
 from cosal.store.files import replacing
 from cosal.values import Array
@@ -42,9 +42,9 @@ class TorchNetwork:
     def __call__(self, *inputs: Array) -> list[Array]:
         import torch
 
-        with torch.inference_mode():
+        with turn_on(self._device), torch.inference_mode():
             outputs = self._module(*(torch.tensor(array, device=self._device) for array in inputs))
-        return [output.cpu().numpy() for output in (outputs if isinstance(outputs, tuple) else [outputs])]
+            return [output.cpu().numpy() for output in (outputs if isinstance(outputs, tuple) else [outputs])]
 
 
 def load_network(

@@ -30,7 +30,7 @@ class Vgg16Trunk(nn.Module):
         self.features = vgg16_layers()
         self.load_state_dict(_published(folder, "features."))
 
-    def forward(self, pixels: Tensor) -> list[Tensor]:
+    def blocks(self, pixels: Tensor) -> list[Tensor]:
         """uint8 batch x height x width x 3 in; each block's last activations, before pooling, out."""
         hidden, outputs = standardize(pixels), []
         for layer in self.features:
@@ -38,6 +38,12 @@ class Vgg16Trunk(nn.Module):
                 outputs.append(hidden)
             hidden = layer(hidden)
         return outputs
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """The last two blocks, each of unit length, on the finer one's grid. Channels last."""
+        fourth, fifth = self.blocks(pixels)[3:]
+        fifth = functional.interpolate(fifth, fourth.shape[2:], mode="bilinear")
+        return torch.cat([functional.normalize(fourth), functional.normalize(fifth)], 1).movedim(1, 3)
 
 
 class Vgg16Fcn(nn.Module):
@@ -58,7 +64,9 @@ class Vgg16Fcn(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         """Logits, batch x 1 x height x width."""
-        third, fourth, deepest = (functional.max_pool2d(block, 2, ceil_mode=True) for block in self.trunk(pixels)[2:])
+        third, fourth, deepest = (
+            functional.max_pool2d(block, 2, ceil_mode=True) for block in self.trunk.blocks(pixels)[2:]
+        )
         for layer in self.dense.values():
             deepest = layer(deepest).relu()
         scores = [

@@ -6,13 +6,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from cosal.errors import UsageError
 from cosal.maps import to_8_bit
-from cosal.store.files import write_atomically
-from cosal.values import Array, Box, Entry, Result
+from cosal.store.files import write_atomically, write_png
+from cosal.values import Box, Entry, Result
 
 MANIFEST = "results.json"
 FORMAT = 1
@@ -57,9 +56,9 @@ class RunFolder:
     def write_result(self, entry: Entry, result: Result) -> ImageRecord:
         name = entry.name
         if "maps" in self.kinds:
-            _write_png(self.root / "maps" / f"{name}.png", to_8_bit(result.map))
+            write_png(self.root / "maps" / f"{name}.png", to_8_bit(result.map))
         if "masks" in self.kinds:
-            _write_png(self.root / "masks" / f"{name}.png", result.mask * np.uint8(255))
+            write_png(self.root / "masks" / f"{name}.png", result.mask * np.uint8(255))
         confidence = round(result.confidence, 4)
         return ImageRecord(str(result.path), result.group, name, result.present, confidence, result.box, result.note)
 
@@ -76,13 +75,14 @@ class RunFolder:
         write_atomically(self.root / MANIFEST, json.dumps(manifest, indent=1).encode())
 
 
+def holds_outputs(folder: Path) -> bool:
+    """Whether these are some run's maps or masks, which are never taken for photos."""
+    return folder.name in KINDS and _is_run(folder.parent)
+
+
 def _is_run(root: Path) -> bool:
     try:
         manifest = json.loads((root / MANIFEST).read_bytes())
     except (OSError, ValueError):
         return False
     return isinstance(manifest, dict) and manifest.keys() >= {"format", "method", "images", "skipped"}
-
-
-def _write_png(path: Path, image: Array) -> None:
-    write_atomically(path, cv2.imencode(".png", image)[1].tobytes())

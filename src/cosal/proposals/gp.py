@@ -2,9 +2,10 @@
 
 import numpy as np
 from scipy.linalg import eigh
+from scipy.sparse import csgraph
 
 from cosal.maps import min_max
-from cosal.regions.graphs import colour_affinity, laplacian
+from cosal.regions.graphs import colour_affinity
 from cosal.regions.partition import Regions
 from cosal.regions.superpixels import to_lab
 from cosal.values import Array, Map, Pixels
@@ -20,7 +21,7 @@ def gp(pixels: Pixels, superpixels: Regions) -> Map:
 
 
 def diffusion_matrix(weights: Array) -> Array:
-    values, vectors = eigh(laplacian(weights), np.diag(weights.sum(axis=1)))
+    values, vectors = eigh(csgraph.laplacian(weights), np.diag(weights.sum(axis=1)))
     values, vectors = np.maximum(values[1:], 1e-8), vectors[:, 1:]
     below_gap = np.arange(len(values)) <= np.diff(values).argmax()
     varied = np.array([np.var(255 * min_max(vector)) >= LEAST_VARIANCE for vector in vectors.T])

@@ -1,6 +1,7 @@
 """MILP-style saliency by multiple instance learning (after Huang et al., TIP 2017).
 
 The bags are our object proposals' boxes in place of EdgeBoxes, and Ward clusters replace spectral segments.
+Boxes under a fifth of the photo are kept, so that a small object can fill a bag.
 """
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.spatial.distance import cdist
 from sklearn.svm import SVC
 
 from cosal.maps import min_max
-from cosal.regions.graphs import colour_affinity, cut_tree, laplacian, merge_tree, neighbourhood
+from cosal.regions.graphs import colour_affinity, cut_tree, merge_tree, neighbourhood
 from cosal.regions.objects import propose_objects
 from cosal.regions.partition import Regions
 from cosal.regions.superpixels import slic
@@ -84,4 +85,4 @@ def _smooth(superpixels: Regions, lab: Array, labels: Array) -> Array:
     places = superpixels.centres() / superpixels.labels.shape
     nearness = np.exp(-cdist(places, places, "sqeuclidean") / (2 * 0.4**2))
     contrast = min_max((cdist(colours, colours) * nearness).sum(axis=1))
-    return np.linalg.solve(np.diag(1 + contrast) + 5 * laplacian(weights), labels + contrast)
+    return np.linalg.solve(np.diag(1 + contrast) + 5 * csgraph.laplacian(weights), labels + contrast)

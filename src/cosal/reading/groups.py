@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -20,8 +20,8 @@ IMAGE_SUFFIXES = frozenset(
 )
 
 
-def find_groups(inputs: Sequence[Path], ignore: Path | None = None) -> list[Group]:
-    """Each folder that holds photos is a group, and all files named directly are one more."""
+def find_groups(inputs: Sequence[Path], skip: Callable[[Path], bool] = lambda folder: False) -> list[Group]:
+    """Each folder that holds photos is a group, and all files named directly are one more. `skip` prunes subfolders."""
     for path in inputs:
         if not path.exists():
             raise UsageError(f"{path} does not exist")
@@ -30,7 +30,7 @@ def find_groups(inputs: Sequence[Path], ignore: Path | None = None) -> list[Grou
     files = [path for path in distinct if not path.is_dir()]
     groups = [_group("", dict(zip(_shortest_names(files), files, strict=True)))] if files else []
     for folder, top in zip(folders, _shortest_names(folders), strict=True):
-        found = list(_walk(folder, top if len(distinct) > 1 else "", {ignore.resolve()} if ignore else set()))
+        found = list(_walk(folder, top if len(distinct) > 1 else "", skip, set()))
         if not found:
             raise UsageError(f"{folder} holds no images")
         groups += found
@@ -79,7 +79,7 @@ def with_proposals(
     return [Group(group.name, tuple(map(attach, group.entries))) for group in groups]
 
 
-def _walk(folder: Path, name: str, closed: set[Path]) -> Iterator[Group]:
+def _walk(folder: Path, name: str, skip: Callable[[Path], bool], closed: set[Path]) -> Iterator[Group]:
     """`closed` holds the folders above this one, so that a loop of links ends."""
     if folder.resolve() in closed:
         return
@@ -94,7 +94,8 @@ def _walk(folder: Path, name: str, closed: set[Path]) -> Iterator[Group]:
     if photos:
         yield _group(name, photos)
     for child in folders:
-        yield from _walk(child, _join(name, child.name), closed | {folder.resolve()})
+        if not skip(child):
+            yield from _walk(child, _join(name, child.name), skip, closed | {folder.resolve()})
 
 
 def _group(name: str, files: Mapping[str, Path]) -> Group:

@@ -3,10 +3,10 @@
 import io
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, ImageOps
+from PIL import ExifTags, Image, ImageCms
 
 from cosal.maps import resize, shape_with_long_side
-from cosal.reading.images import opened, to_8_bit_depth
+from cosal.reading.images import opened, to_8_bit_depth, upright
 from cosal.values import Pixels, Shape, Source
 
 SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
@@ -22,8 +22,7 @@ def read_photo(source: Source, long_side: int | None = None) -> tuple[Pixels, Sh
         width, height = stored_size if image.format in ("JPEG", "MPO") else _loaded_size(image)
         sideways = image.getexif().get(ExifTags.Base.Orientation) in SIDEWAYS_ORIENTATIONS
         shape = (width, height) if sideways else (height, width)
-        ImageOps.exif_transpose(image, in_place=True)
-        pixels = np.asarray(_to_srgb(image))
+        pixels = np.asarray(_to_srgb(upright(image)))
     if long_side is not None and max(shape) > long_side:
         pixels = resize(pixels, shape_with_long_side(shape, long_side))
     return pixels, shape

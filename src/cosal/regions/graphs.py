@@ -26,10 +26,6 @@ def colour_affinity(regions: Regions, lab: Array) -> Array:
     return weights
 
 
-def laplacian(weights: Array) -> Array:
-    return np.diag(weights.sum(axis=1)) - weights
-
-
 def merge_tree(regions: Regions, features: Array) -> Array:
     """The merges of a Ward tree over touching regions: row i joins two nodes into node `count + i`."""
     return ward_tree(features.astype(np.float64), connectivity=regions.graph())[0]

@@ -5,6 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import cv2
+
+from cosal.values import Array
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -21,3 +25,8 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_atomically(path: Path, content: bytes) -> None:
     with replacing(path) as draft:
         draft.write_bytes(content)
+
+
+def write_png(path: Path, image: Array) -> None:
+    """Grey or RGB."""
+    write_atomically(path, cv2.imencode(".png", image if image.ndim == 2 else image[..., ::-1])[1].tobytes())

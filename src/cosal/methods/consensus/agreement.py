@@ -11,6 +11,9 @@ from cosal.methods.consensus.evidence import Belief, Comparison, Gallery
 from cosal.methods.consensus.seeds import find_seeds
 from cosal.values import Array
 
+BACKDROP_OBJECTNESS, BACKDROP_LIKENESS = 0.015, 0.6
+LEAST_LIKENESS = 0.3
+
 
 class Question(NamedTuple):
     """What the selector is given for one photo."""
@@ -49,6 +52,21 @@ class Agreement:
             gallery, same_shot, Belief(gallery, find_seeds(photos, allowed)), Belief(gallery, gallery.objectness)
         )
 
+    @property
+    def is_on_backdrop(self) -> bool:
+        """Whether the seeds are much the same everywhere, and nothing like an object."""
+        # One photo has no say: where there is no object at all, some patch of backdrop always stands out.
+        objectness = float(np.sort(self._seed_objectness(axis=1))[:-1].mean())
+        return objectness < BACKDROP_OBJECTNESS and self.anchor.usual_likeness > BACKDROP_LIKENESS
+
+    @property
+    def is_on_shared_object(self) -> bool:
+        return self.anchor.usual_likeness >= LEAST_LIKENESS and not self.is_on_backdrop
+
+    def _seed_objectness(self, axis: int | None = None) -> Array:
+        seeds = self.anchor.weights
+        return (seeds * self.gallery.objectness).sum(axis) / (seeds.sum(axis) + 1e-6)
+
     def revised(self, photos: Sequence[Description], answers: Sequence[Answer]) -> "Agreement":
         weights = [
             photo.part_means(probability(answer.logits).ravel()) * np.float32(min(1, 2 * answer.presence))
@@ -59,9 +77,8 @@ class Agreement:
     def questioner(self, photo: Description) -> Callable[["Agreement"], Question]:
         """Work out once whatever the rounds do not change, and return what asks about a photo in any of them."""
         comparison = Comparison.of(photo, self.gallery, self.same_shot)
-        seeds = self.anchor.weights
         grid = photo.descriptors.reshape(photo.grid, photo.grid, -1)
-        constants = [1 / len(comparison.others), (seeds * self.gallery.objectness).sum() / (seeds.sum() + 1e-6)]
+        constants = [1 / len(comparison.others), self._seed_objectness()]
         fixed = np.vstack(
             [
                 photo.objectness,

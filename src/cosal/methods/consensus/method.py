@@ -15,10 +15,10 @@ from cosal.networks.placement import Placement
 from cosal.values import Array, Photo, Prediction
 from cosal.workers import Workers
 
-ABSENT_BELOW = 0.6
+ABSENT_BELOW = 0.58
 LEAST_PEAK = 1.5
 GENEROSITY = 0.5  # In logits. People draw a little more around an object than DUTS's masks do.
-ALONE = "its group has no different photo to compare it with, so this is plain saliency"
+NO_EVIDENCE = "no different photo shares an object with it, so this is plain saliency"
 
 
 class Consensus:
@@ -34,41 +34,41 @@ class Consensus:
         return self._viewer.view(photo.pixels)
 
     def fit(self, encodings: Sequence[View], workers: Workers) -> Agreement | None:
-        """None if all the photos are one shot."""
+        """None if the photos are all one shot, or share only a backdrop."""
         limit = self.settings.references
         shots = sort_into_shots([view.description for view in encodings[: 2 * limit]])
         if len(shots) < 2:
             return None
         # Each shot counts once: its copies would make its background and distractors common.
-        agreement, found = self._agree([shot[0] for shot in shots[:limit]], SAME_SHOT, workers)
-        burst = max(shots, key=len)
-        if not found and len(burst) > 1:
-            # The shots share nothing, so the group is one subject that barely moves, and some strays.
-            agreement, _ = self._agree(burst[:limit], SAME_PHOTO, workers)
-        return agreement
-
-    def predict(self, model: Agreement | None, encoding: View) -> Prediction:
-        answer = self._judge(model, encoding.description) if model else Answer(encoding.objectness, 1.0, 0.5)
-        details = {"presence": answer.presence}
-        if answer.presence < ABSENT_BELOW and not self.settings.assume_present:
-            return Prediction(np.zeros((1, 1), np.float32), 1 - answer.presence, details=details)
-        logits = _lifted(self._viewer.outline(encoding, _lifted(answer.logits)))
-        confidence = answer.quality * min(1, answer.presence / ABSENT_BELOW)
-        return Prediction(probability(logits), confidence, details=details, note=None if model else ALONE)
-
-    def _agree(self, photos: list[Description], same_shot: float, workers: Workers) -> tuple[Agreement, bool]:
-        """The agreement, and whether any photo seems to have its object."""
-        agreement, found = Agreement.start(photos, same_shot), True
+        photos, burst = [shot[0] for shot in shots[:limit]], max(shots, key=len)[:limit]
+        agreement = Agreement.start(photos, SAME_SHOT)
+        if len(burst) > 1 and not agreement.is_on_shared_object:
+            # The group is one subject that barely moves, and some strays.
+            photos, agreement = burst, Agreement.start(burst, SAME_PHOTO)
+        if agreement.is_on_backdrop:
+            return None
         for _ in range(self.settings.rounds - 1):
             answers = list(workers.map("comparing", partial(self._judge, agreement), photos))
             agreement = agreement.revised(photos, answers)
-            found = any(answer.presence >= ABSENT_BELOW for answer in answers)
-        return agreement, found
+        return agreement
+
+    def predict(self, model: Agreement | None, encoding: View) -> Prediction:
+        answer = self._judge(model, encoding.description) if model else _salient(encoding)
+        details, note = {"presence": answer.presence}, None if model else NO_EVIDENCE
+        if answer.presence < ABSENT_BELOW and not self.settings.assume_present:
+            return Prediction(np.zeros((1, 1), np.float32), 1 - answer.presence, details=details, note=note)
+        logits = _lifted(self._viewer.outline(encoding, _lifted(answer.logits)))
+        confidence = answer.quality * min(1, answer.presence / ABSENT_BELOW)
+        return Prediction(probability(logits), confidence, details=details, note=note)
 
     def _judge(self, agreement: Agreement, photo: Description) -> Answer:
         question = agreement.questioner(photo)(agreement)
         logits, verdict = self._selector(*(array[None] for array in question))
         return Answer(logits[0, 0], *probability(verdict[0]).tolist())
+
+
+def _salient(view: View) -> Answer:
+    return Answer(view.objectness, presence=float(view.description.objectness.max()), quality=0.5)
 
 
 def _lifted(logits: Array) -> Array:

@@ -13,6 +13,7 @@ from cosal.methods.saef.settings import ProposalName, SaefSettings
 from cosal.networks.backbone import Backbone
 from cosal.networks.placement import Placement
 from cosal.networks.resnet import Resnet50
+from cosal.networks.runtime import TorchNetwork
 from cosal.regions.objects import ObjectProposals, propose_objects
 from cosal.regions.partition import Regions
 from cosal.regions.pooling import max_pool, mean_pool
@@ -48,7 +49,9 @@ class SaefEncoder:
         self._keep_patches = keep_patches
         if keep_patches or settings.features == "dinov2" or "attention" in (*settings.proposals, settings.objectness):
             self._backbone = Backbone(PATCH_GRID, placement)
-        self._resnet = Resnet50(placement) if settings.features == "resnet50" else None
+        self._resnet = (
+            TorchNetwork(Resnet50(placement.weights), placement.device) if settings.features == "resnet50" else None
+        )
 
     def __call__(self, photo: Photo) -> SaefEncoding:
         settings = self.settings
@@ -61,7 +64,7 @@ class SaefEncoder:
         patches = cache(lambda: self._backbone(photo.pixels))
 
         if self._resnet:
-            features = np.hstack([max_pool(superpixels, layer) for layer in self._resnet(pixels)])
+            features = np.hstack([max_pool(superpixels, layer[0]) for layer in self._resnet(pixels[None])])
         else:
             signed = mean_pool(superpixels, patches().features[-1])
             features = np.maximum(np.hstack([signed, -signed]), 0)

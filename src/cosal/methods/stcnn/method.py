@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from cosal.maps import min_max, resize
 from cosal.methods.saef.encoding import SaefEncoding
@@ -20,7 +20,7 @@ from cosal.methods.stcnn.settings import StcnnSettings
 from cosal.methods.stcnn.streams import BATCH, Schedule, train_stream
 from cosal.networks.head import Head
 from cosal.networks.placement import Placement
-from cosal.networks.tensors import to_array, to_batch
+from cosal.networks.runtime import TorchNetwork
 from cosal.networks.vgg import Vgg16Fcn, Vgg16Trunk
 from cosal.networks.weights import VGG16, locate
 from cosal.regions.projection import Projection
@@ -52,18 +52,14 @@ class SaefStcnn:
     def __init__(self, settings: StcnnSettings, placement: Placement) -> None:
         self.settings, self._placement = settings, placement
         self._saef = Saef(settings, placement, keep_patches=settings.trunk == "dinov2")
-        self._vgg = Vgg16Trunk(placement.weights).to(placement.device) if settings.trunk == "vgg16" else None
+        self._vgg = TorchNetwork(Vgg16Trunk(placement.weights), placement.device) if settings.trunk == "vgg16" else None
         if settings.trunk == "vgg16-fcn":
             locate(VGG16, placement.weights)  # Missing weights should stop a run before its long work.
 
     def encode(self, photo: Photo) -> StcnnEncoding:
         saef, trunk = self._saef.encode(photo), None
         if self._vgg:
-            with torch.inference_mode():
-                blocks = self._vgg(to_batch(resize(photo.pixels, VGG_SHAPE), self._placement.device))[3:]
-                grid = blocks[0].shape[2:]
-                levels = [nn.functional.interpolate(block, grid, mode="bilinear") for block in blocks]
-                trunk = np.dstack([to_array(nn.functional.normalize(level).half()) for level in levels])
+            trunk = self._vgg(resize(photo.pixels, VGG_SHAPE)[None])[0][0].astype(np.float16)
         elif self.settings.trunk == "dinov2" and saef.patches is not None:
             trunk = saef.patches[-1].copy()
         return StcnnEncoding(replace(saef, patches=None), trunk)
@@ -83,12 +79,13 @@ class SaefStcnn:
 
     def refine(self, encodings: Sequence[StcnnEncoding], maps: Sequence[Map], workers: Workers) -> list[Map]:
         """STCNN alone: train both streams on any first maps of a group, and multiply them."""
-        settings, device = self.settings, self._placement.device
+        settings = self.settings
         both = (balanced_targets, None), (initial_targets, settings.gamma)
         streams = list(compress(both, (settings.global_stream, settings.self_paced_stream)))
         if not streams:
             return list(maps)
         fine_tune = settings.trunk == "vgg16-fcn"
+        device = self._placement.device if fine_tune else "cpu"  # Heads are tiny, and repeat exactly only there.
         shape = VGG_SHAPE if fine_tune else HEAD_SHAPE
         inputs = [torch.from_numpy(array).to(device) for array in _inputs(encodings, fine_tune)]
         first = torch.from_numpy(np.stack([min_max(resize(saliency, shape)) for saliency in maps])).to(device)

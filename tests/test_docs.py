@@ -1,0 +1,25 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from cosal.demo import write_demo
+from cosal.methods.registry import METHODS
+
+ROOT = Path(__file__).parents[1]
+PAGES = {path.name: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+
+
+@pytest.mark.parametrize("page", [name for name, text in PAGES.items() if "```python" in text])
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_demo(Path("cosal-demo"))
+    names = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", PAGES[page], re.DOTALL)), names)
+    assert (names["result"].mask if "result" in names else names["mask"]).any()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_setting_is_documented(method):
+    page = PAGES[f"{method.partition('-')[0]}.md"]
+    assert [name for name in METHODS[method].settings.model_fields if f"`{name}`" not in page] == []
