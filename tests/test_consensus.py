@@ -2,6 +2,7 @@ import io
 import subprocess
 import sys
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -69,9 +70,8 @@ def test_a_thin_object_survives(fast):
 def test_a_shoot_gives_its_subject_and_not_its_backdrop(fast, place):
     scenes = [compose(place, [("cup", 0.5, 0.5, size)]) for size in (0.3, 0.45, 0.55, 0.7, 1.3)]
     photos, truths = [pixels for pixels, _ in scenes], [masks["cup"] for _, masks in scenes]
-    # From behind, it has the same outline and material but none of the details.
-    back = photos[2].copy()
-    back[truths[2]] = (np.array([165, 45, 15]) * np.linspace(0.6, 1.2, 480)[None, :, None].repeat(360, 0))[truths[2]]
+    # From behind, it has the same outline and colouring, mirrored, and none of the details.
+    back = np.where(truths[2][..., None], cv2.GaussianBlur(photos[2][:, ::-1].copy(), (0, 0), 12), photos[2])
     for result, truth in zip(fast.detect([*photos, back]), [*truths, truths[2]], strict=True):
         assert jaccard(result.mask, truth) > 0.85
 

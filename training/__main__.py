@@ -25,7 +25,7 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=WEIGHTS)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--outline-steps", type=int, default=7000)
-    parser.add_argument("--selection-steps", type=int, default=5000)
+    parser.add_argument("--selection-steps", type=int, default=3000)
     arguments = parser.parse_args()
     # The networks are too small to gain much from more threads, and one gives the same sums on any machine.
     torch.set_num_threads(1)

@@ -52,14 +52,6 @@ class Catalogue:
         return {thing: index for index, thing in enumerate(self.things)}
 
     @cached_property
-    def accompanied(self) -> list[list[Described]]:
-        """Series of real photos in which people ride, hold or sit on things of one kind."""
-        sources = [source for source, is_person in self.things if is_person and (source, False) in self.places]
-        kinds = self.embeddings[[self.places[source, False] for source in sources]]
-        nearest = np.argsort(-kinds @ kinds.T, axis=1)[:, :8]
-        return [[self.appearances[sources[index], False][0] for index in row] for row in nearest]
-
-    @cached_property
     def odds(self) -> Array:
         """How often each thing starts a group, so that no large class crowds the others out."""
         _, members, sizes = np.unique(self.classes, return_inverse=True, return_counts=True)

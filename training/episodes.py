@@ -23,10 +23,9 @@ class Episode:
 
 
 def draw_episode(catalogue: Catalogue, random: Generator) -> Episode:
-    kind = random.choice(["class", "pair", "accompanied", "shoot", "team"], p=[0.47, 0.21, 0.14, 0.09, 0.09])
-    choices = {"class": [[]], "accompanied": catalogue.accompanied, **catalogue.series}[kind]
-    series = choices[random.integers(len(choices))]
-    by_class = kind not in ("shoot", "team")
+    kind = random.choice(["class", "pair", "shoot", "team"], p=[0.57, 0.28, 0.05, 0.1])
+    series = [] if kind == "class" else catalogue.series[kind][random.integers(len(catalogue.series[kind]))]
+    by_class = kind in ("class", "pair")
     if by_class:
         rows = _class_group(catalogue, random, series)
     else:
@@ -37,15 +36,6 @@ def draw_episode(catalogue: Catalogue, random: Generator) -> Episode:
     photos = [
         _disturbed(random, scene.description, target, dim_rate) for scene, target in zip(scenes, targets, strict=True)
     ]
-    if kind == "shoot" and random.random() < 0.7:
-        # The last photo shows the subject from behind, or in its place something else of other colours.
-        is_other = random.random() < 0.4
-        photos[-1] = _drifted(random, photos[-1], targets[-1], random.uniform(1.2, 4))
-        if is_other:
-            donor = catalogue.scenes[random.integers(len(catalogue.scenes))].description
-            palette = donor.colours[np.argsort(-donor.objectness)[random.integers(40, size=GRID * GRID)]]
-            colours = np.where(targets[-1][:, None] > 0.3, palette, photos[-1].colours)
-            photos[-1], targets = replace(photos[-1], colours=colours), (*targets[:-1], 0 * targets[-1])
     return Episode(photos, np.clip(targets, 0, 1).astype(np.float32), np.clip(known, 0, 1).astype(np.float32))
 
 
@@ -112,7 +102,7 @@ def _disturbed(random: Generator, photo: Description, target: Array, dim_rate: f
     """Spoil the objectness, which on the reader's own training photos is too good, and blur some objects' class."""
     objectness, photo = photo.objectness, replace(photo, descriptors=photo.descriptors.astype(np.float32))
     if random.random() < 0.1 + dim_rate / 2:
-        photo = _drifted(random, photo, target, random.uniform(0.3, 1.3))
+        photo = _drifted(random, photo, target)
     noise = cv2.resize(random.normal(0, random.uniform(0, 1.2), (8, 8)), (GRID, GRID)).ravel()
     if random.random() < dim_rate:
         near = cv2.dilate(target.reshape(GRID, GRID), np.ones((3, 3))).ravel() > 0.1
@@ -125,11 +115,11 @@ def _disturbed(random: Generator, photo: Description, target: Array, dim_rate: f
     return replace(photo, objectness=(odds / (1 + odds)).astype(np.float32))
 
 
-def _drifted(random: Generator, photo: Description, target: Array, distance: float) -> Description:
+def _drifted(random: Generator, photo: Description, target: Array) -> Description:
     """Move the object's features off its class, as happens to a small, odd or half-hidden one."""
     surroundings = unit(photo.parts[random.choice(PARTS, 3)].sum(axis=0))
     spread = cv2.blur(target.reshape(GRID, GRID).astype(np.float32), (3, 3)).reshape(-1, 1)
     drift = unit(unit(random.standard_normal(len(surroundings), np.float32)) + random.random() * surroundings)
-    descriptors = unit(photo.descriptors + distance * np.sqrt(spread.clip(0)) * drift)
+    descriptors = unit(photo.descriptors + random.uniform(0.3, 1.3) * np.sqrt(spread.clip(0)) * drift)
     parts = unit(np.eye(PARTS, dtype=np.float32)[photo.part_of].T @ descriptors)
     return replace(photo, descriptors=descriptors, parts=parts)

@@ -27,7 +27,7 @@ def train_selection(catalogue: Catalogue, steps: int, work: Path, seed: int) -> 
         episodes: list[Episode] = []
         while sum(len(episode.photos) for episode in episodes) < PHOTOS_A_STEP:
             episodes.append(draw_episode(catalogue, random))
-        return run_rounds(selector, episodes, rounds=2)
+        return run_rounds(selector, episodes, rounds=2 + (random.random() < 0.15))
 
     train(selector, losses, steps, 4e-3, work / "selection.pt", seed)
     return selector

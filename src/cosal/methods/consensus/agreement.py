@@ -13,6 +13,7 @@ from cosal.values import Array
 
 BACKDROP_OBJECTNESS, BACKDROP_LIKENESS = 0.015, 0.6
 LEAST_LIKENESS = 0.3
+PLAIN_STRAY = 0.25
 
 
 class Question(NamedTuple):
@@ -44,6 +45,8 @@ class Agreement:
     """The seeds. They stay fixed, so that the rounds cannot drift to another object."""
     latest: Belief
     rounds: int = 0
+    has_strays: bool = False
+    """Whether some photo plainly lacked the object in the last round."""
 
     @classmethod
     def start(cls, photos: Sequence[Description], same_shot: float, allowed: Array | None = None) -> "Agreement":
@@ -72,7 +75,10 @@ class Agreement:
             photo.part_means(probability(answer.logits).ravel()) * np.float32(min(1, 2 * answer.presence))
             for photo, answer in zip(photos, answers, strict=True)
         ]
-        return replace(self, latest=Belief(self.gallery, np.stack(weights)), rounds=self.rounds + 1)
+        has_strays = min(answer.presence for answer in answers) < PLAIN_STRAY
+        return replace(
+            self, has_strays=has_strays, latest=Belief(self.gallery, np.stack(weights)), rounds=self.rounds + 1
+        )
 
     def questioner(self, photo: Description) -> Callable[["Agreement"], Question]:
         """Work out once whatever the rounds do not change, and return what asks about a photo in any of them."""

@@ -15,9 +15,10 @@ from cosal.networks.placement import Placement
 from cosal.values import Array, Photo, Prediction
 from cosal.workers import Workers
 
-ABSENT_BELOW = 0.58
+# A doubtful photo is more likely a stray in a group that has plain strays than in one that has none.
+ABSENT_BELOW, ABSENT_BELOW_AMONG_STRAYS = 0.4, 0.6
 LEAST_PEAK = 1.5
-GENEROSITY = 0.5  # In logits. People draw a little more around an object than DUTS's masks do.
+GENEROSITY = 0.5  # In logits. The outliner trims a patch more readily than it adds one.
 NO_EVIDENCE = "no different photo shares an object with it, so this is plain saliency"
 
 
@@ -55,10 +56,11 @@ class Consensus:
     def predict(self, model: Agreement | None, encoding: View) -> Prediction:
         answer = self._judge(model, encoding.description) if model else _salient(encoding)
         details, note = {"presence": answer.presence}, None if model else NO_EVIDENCE
-        if answer.presence < ABSENT_BELOW and not self.settings.assume_present:
+        threshold = ABSENT_BELOW if model and not model.has_strays else ABSENT_BELOW_AMONG_STRAYS
+        if answer.presence < threshold and not self.settings.assume_present:
             return Prediction(np.zeros((1, 1), np.float32), 1 - answer.presence, details=details, note=note)
-        logits = _lifted(self._viewer.outline(encoding, _lifted(answer.logits)))
-        confidence = answer.quality * min(1, answer.presence / ABSENT_BELOW)
+        logits = _lifted(self._viewer.outline(encoding, _lifted(answer.logits + GENEROSITY)))
+        confidence = answer.quality * min(1, answer.presence / ABSENT_BELOW_AMONG_STRAYS)
         return Prediction(probability(logits), confidence, details=details, note=note)
 
     def _judge(self, agreement: Agreement, photo: Description) -> Answer:
@@ -73,4 +75,4 @@ def _salient(view: View) -> Answer:
 
 def _lifted(logits: Array) -> Array:
     """A photo that has the object gets a mask, however faint the evidence for any one place."""
-    return logits + max(GENEROSITY, LEAST_PEAK - float(logits.max()))
+    return logits + max(0.0, LEAST_PEAK - float(logits.max()))

@@ -13,5 +13,5 @@ class ConsensusSettings(Settings):
     """Mark the likeliest object in every photo, even where the common one seems absent."""
     rounds: int = Field(2, ge=1, le=8)
     """How often each photo is judged against the others' latest masks."""
-    references: int = Field(48, ge=2, le=256)
+    references: int = Field(96, ge=2, le=256)
     """The most photos that the group's model is built from. Larger groups are sampled by content."""

@@ -29,7 +29,7 @@ from cosal.values import Array, Map, Photo, Prediction
 from cosal.workers import Workers
 
 VGG_SHAPE = (320, 320)
-HEAD_SHAPE = (96, 96)
+HEAD_SHAPE = (64, 64)
 HEAD_CHANNELS = 8
 FEWEST_HEAD_STEPS = 100
 
@@ -67,7 +67,7 @@ class SaefStcnn:
     def fit(self, encodings: Sequence[StcnnEncoding], workers: Workers) -> StcnnModel:
         described = [encoding.saef for encoding in encodings]
         fused = list(workers.map("fusing", partial(self._saef.fuse, self._saef.fit(described, workers)), described))
-        refined = self.refine(encodings, [saliency for saliency, _ in fused], workers)
+        refined = self.refine(encodings, [self._first_map(*pair) for pair in fused], workers)
         return {
             encoding.photo.digest: (saliency, {**details, "stcnn": saliency})
             for encoding, saliency, (_, details) in zip(described, refined, fused, strict=True)
@@ -110,6 +110,9 @@ class SaefStcnn:
             share * old + (1 - share) * min_max(resize(new, old.shape)) if old.any() else old
             for new, old in zip(product, maps, strict=True)
         ]
+
+    def _first_map(self, fused: Map, details: dict[str, Any]) -> Map:
+        return fused + self.settings.attention_share * (details["proposals"].get("attention", fused) - fused)
 
     def _schedule(self, photos: int, fine_tune: bool) -> Schedule:
         epochs = 60 if fine_tune else max(20, math.ceil(FEWEST_HEAD_STEPS / math.ceil(photos / BATCH)))
