@@ -1,7 +1,8 @@
 """Find the common object in groups of photos."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
@@ -80,8 +81,8 @@ class Detector:
             else [group_of(list(photos))]
         )
         results = []
-        for group in self.prepare(groups, proposals):
-            for outcome in self.process(group, lambda entry, result: result, Workers(progress)):
+        with closing(self.process(self.prepare(groups, proposals), lambda entry, result: result, progress)) as outcomes:
+            for outcome in outcomes:
                 if isinstance(outcome, Result):
                     results.append(outcome)
                 elif from_folder:
@@ -104,11 +105,27 @@ class Detector:
         return groups
 
     def process(
-        self, group: Group, deliver: Callable[[Entry, Result], Delivered], workers: Workers
-    ) -> Iterator[Delivered | UnreadableImageError]:
+        self, groups: Sequence[Group], deliver: Callable[[Entry, Result], Delivered], progress: Progress
+    ) -> Generator[Delivered | UnreadableImageError, None, None]:
         """Yield one outcome a photo, in order. `deliver` runs on the workers, so that writing overlaps the rest."""
+        # One stream for all groups, so that the next group's first photos keep the cores busy during a fit.
+        entries = [entry for group in groups for entry in group.entries]
+        with closing(Workers().map("", self._encode, entries)) as stream:
+            for group in groups:
+                encoded: list[_Encoded | UnreadableImageError] = []
+                for _ in group.entries:
+                    progress("reading", len(encoded), len(group.entries))
+                    encoded.append(next(stream))
+                yield from self._mark(group, encoded, deliver, Workers(progress))
+
+    def _mark(
+        self,
+        group: Group,
+        encoded: Sequence[_Encoded | UnreadableImageError],
+        deliver: Callable[[Entry, Result], Delivered],
+        workers: Workers,
+    ) -> Iterator[Delivered | UnreadableImageError]:
         method = self.method
-        encoded = list(workers.map("reading", self._encode, group.entries))
         # Going by content makes the result independent of order and names, and counts a duplicate once.
         distinct = {e.digest: e.encoding for e in encoded if isinstance(e, _Encoded) and e.encoding is not None}
         model = method.fit([distinct[digest] for digest in sorted(distinct)], workers) if distinct else None

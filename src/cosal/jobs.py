@@ -8,7 +8,7 @@ from cosal.api import Detector, Proposals
 from cosal.errors import UnreadableImageError
 from cosal.outputs.run_folder import KINDS, ImageRecord, RunFolder, SkippedRecord, holds_outputs
 from cosal.reading.groups import find_groups
-from cosal.workers import Progress, Workers, ignore_progress
+from cosal.workers import Progress, ignore_progress
 
 ALL_PHOTOS = "photos"
 """The stage under which a run reports its overall progress."""
@@ -43,15 +43,13 @@ def run(
     write_manifest()  # It marks the folder as a run's, even if this one is killed.
     progress(ALL_PHOTOS, 0, len(photos))
     try:
-        for group in groups:
-            outcomes = detector.process(group, folder.write_result, Workers(progress))
-            for entry, outcome in zip(group.entries, outcomes, strict=True):
-                if isinstance(outcome, UnreadableImageError):
-                    summary.skipped.append(SkippedRecord(str(entry.path), outcome.reason))
-                    on_skip(summary.skipped[-1])
-                else:
-                    summary.images.append(outcome)
-                progress(ALL_PHOTOS, len(summary.images) + len(summary.skipped), len(photos))
+        for photo, outcome in zip(photos, detector.process(groups, folder.write_result, progress), strict=True):
+            if isinstance(outcome, UnreadableImageError):
+                summary.skipped.append(SkippedRecord(str(photo), outcome.reason))
+                on_skip(summary.skipped[-1])
+            else:
+                summary.images.append(outcome)
+            progress(ALL_PHOTOS, len(summary.images) + len(summary.skipped), len(photos))
     finally:
         write_manifest()
     return summary

@@ -2,7 +2,7 @@
 
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -33,11 +33,13 @@ class Workers:
     progress: Progress = ignore_progress
     count: int = field(default_factory=cpu_count)
 
-    def map(self, stage: str, function: Callable[[Item], Outcome], items: Sequence[Item]) -> Iterator[Outcome]:
+    def map(
+        self, stage: str, function: Callable[[Item], Outcome], items: Sequence[Item]
+    ) -> Generator[Outcome, None, None]:
         """Yield outcomes in order, running only a few tasks ahead so that memory stays bounded."""
         pending: deque[Future[Outcome]] = deque()
         self.progress(stage, 0, len(items))
-        with _one_thread_a_task(), ThreadPoolExecutor(self.count) as pool:
+        with threads_a_task(1), ThreadPoolExecutor(self.count) as pool:
             try:
                 for done in range(len(items)):
                     for item in items[done + len(pending) : done + 2 * self.count]:
@@ -50,10 +52,11 @@ class Workers:
 
 
 @contextmanager
-def _one_thread_a_task() -> Iterator[None]:
+def threads_a_task(count: int) -> Iterator[None]:
+    """Set how many threads the numerical libraries split each operation over."""
     with ExitStack() as restore:
         if torch := sys.modules.get("torch"):
             restore.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(1)
-        restore.enter_context(threadpool_limits(1, user_api="blas"))
+            torch.set_num_threads(count)
+        restore.enter_context(threadpool_limits(count, user_api="blas"))
         yield

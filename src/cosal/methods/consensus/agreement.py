@@ -84,7 +84,7 @@ class Agreement:
         """Work out once whatever the rounds do not change, and return what asks about a photo in any of them."""
         comparison = Comparison.of(photo, self.gallery, self.same_shot)
         grid = photo.descriptors.reshape(photo.grid, photo.grid, -1)
-        constants = [1 / len(comparison.others), self._seed_objectness()]
+        constants = [1 / len(comparison.others), float(self._seed_objectness())]
         fixed = np.vstack(
             [
                 photo.objectness,

@@ -26,7 +26,7 @@ from cosal.networks.weights import VGG16, locate
 from cosal.regions.projection import Projection
 from cosal.regions.superpixels import to_lab
 from cosal.values import Array, Map, Photo, Prediction
-from cosal.workers import Workers
+from cosal.workers import Workers, threads_a_task
 
 VGG_SHAPE = (320, 320)
 HEAD_SHAPE = (64, 64)
@@ -102,9 +102,10 @@ class SaefStcnn:
             return train_stream(network.to(device), inputs, make_targets(first), schedule, gamma, report)
 
         # Two heads train side by side. An FCN fills the cores, and the memory, by itself.
-        order = range(len(streams))
-        trained = map(train, order) if fine_tune else Workers(count=workers.count).map("", train, order)
-        product = combine(list(trained)).cpu().numpy() ** (settings.product_power if len(streams) > 1 else 1)
+        with threads_a_task(workers.count):
+            order = range(len(streams))
+            trained = list(map(train, order) if fine_tune else Workers(count=workers.count).map("", train, order))
+        product = combine(trained).cpu().numpy() ** (settings.product_power if len(streams) > 1 else 1)
         share = settings.saef_share
         return [
             share * old + (1 - share) * min_max(resize(new, old.shape)) if old.any() else old
