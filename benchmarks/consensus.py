@@ -5,7 +5,6 @@ DATA holds the sets icoseg, pascal, msrc and clutter, each with images/<group>/ 
 
 import argparse
 import json
-import shutil
 import statistics
 import tempfile
 from pathlib import Path
@@ -14,11 +13,12 @@ import numpy as np
 from measure import print_heading, print_row, scores, timed, yardstick
 from sklearn.metrics import roc_auc_score
 
+import cosal
 from cosal.maps import jaccard
 from cosal.reading.masks import read_mask
 
 SETS = ("icoseg", "pascal", "msrc", "clutter")
-MEMBERS, STRANGERS = 20, 5
+MEMBERS, STRANGERS, DRAWS = 20, 5, 3
 
 
 def records(output: Path) -> list[dict]:
@@ -50,26 +50,25 @@ def measure_sets(data: Path, work: Path, quality: str) -> dict[str, object]:
     }
 
 
-def measure_strangers(images: Path, work: Path, quality: str) -> dict[str, object]:
+def measure_strangers(images: Path, quality: str) -> dict[str, object]:
     """Each full twenty of a class gets five photos of other classes. A photo filed under both is no stranger."""
-    random, everything = np.random.default_rng(0), sorted(images.glob("*/*"))
-    for folder in sorted(images.iterdir()):
+    detector, encodings = cosal.Detector(quality=quality), {}
+    encode = detector.method.encode
+    # Each photo turns up in several groups, and need be encoded only once.
+    detector.method.encode = lambda photo: (
+        encodings.get(photo.digest) or encodings.setdefault(photo.digest, encode(photo))
+    )
+    random, everything, absent = np.random.default_rng(0), sorted(images.glob("*/*")), []
+    for folder in sorted(images.iterdir()) * DRAWS:
         members = sorted(folder.iterdir())
         contents = {photo.read_bytes() for photo in members}
         others = [photo for photo in everything if photo.read_bytes() not in contents]
         for start in range(0, len(members) - MEMBERS + 1, MEMBERS):
-            group = work / "mixed" / f"{folder.name}-{start}"
-            group.mkdir(parents=True)
-            strangers = random.choice(others, STRANGERS, replace=False)
-            for role, photos in (("member", members[start : start + MEMBERS]), ("stranger", strangers)):
-                for index, photo in enumerate(photos):
-                    shutil.copyfile(photo, group / f"{role}-{index}{photo.suffix}")
-    timed("run", work / "mixed", "-o", work / "absent", "--quality", quality)
+            group = [*members[start : start + MEMBERS], *random.choice(others, STRANGERS, replace=False)]
+            absent.append([not result.present for result in detector.detect(group)])
     return {
-        f"{role}s that come back empty": statistics.fmean(
-            not record["present"] for record in records(work / "absent") if f"/{role}-" in record["name"]
-        )
-        for role in ("stranger", "member")
+        "strangers that come back empty": float(np.mean(np.array(absent)[:, MEMBERS:])),
+        "members that come back empty": float(np.mean(np.array(absent)[:, :MEMBERS])),
     }
 
 
@@ -90,7 +89,7 @@ def main() -> None:
         for quality in arguments.quality:
             work = (arguments.keep or Path(scratch)) / quality
             ten = measure_ten(sorted(pascal.glob("*/*"))[:10], work, quality)
-            columns.append(measure_sets(arguments.data, work, quality) | ten | measure_strangers(pascal, work, quality))
+            columns.append(measure_sets(arguments.data, work, quality) | ten | measure_strangers(pascal, quality))
     print(f"One yardstick is {yardstick():.3f} s.\n")
     print_heading("", *arguments.quality)
     for name in columns[0]:

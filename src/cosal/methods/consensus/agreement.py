@@ -13,7 +13,8 @@ from cosal.values import Array
 
 BACKDROP_OBJECTNESS, BACKDROP_LIKENESS = 0.015, 0.6
 LEAST_LIKENESS = 0.3
-PLAIN_STRAY = 0.25
+PLAIN_STRAY = 0.2
+SEED_LIKENESS_CUE = 9
 
 
 class Question(NamedTuple):
@@ -25,6 +26,11 @@ class Question(NamedTuple):
     """Patches x parts: each patch's soft assignment."""
     kinship: Array
     """Parts x parts, with rows that sum to 1: how much each part resembles the others in this photo."""
+
+    @property
+    def seed_likeness(self) -> float:
+        """How like the seeds the photo's best three patches are, where a usual photo of the group has 1."""
+        return float(np.sort(self.cues[SEED_LIKENESS_CUE], axis=None)[-3:].mean())
 
 
 class Answer(NamedTuple):

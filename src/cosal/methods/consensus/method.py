@@ -16,7 +16,8 @@ from cosal.values import Array, Photo, Prediction
 from cosal.workers import Workers
 
 # A doubtful photo is more likely a stray in a group that has plain strays than in one that has none.
-ABSENT_BELOW, ABSENT_BELOW_AMONG_STRAYS = 0.4, 0.6
+ABSENT_BELOW, ABSENT_BELOW_AMONG_STRAYS = 0.3, 0.5
+LIKENESS_WEIGHT, NEUTRAL_LIKENESS = 6.0, 0.66
 LEAST_PEAK = 1.5
 GENEROSITY = 0.5  # In logits. The outliner trims a patch more readily than it adds one.
 NO_EVIDENCE = "no different photo shares an object with it, so this is plain saliency"
@@ -66,6 +67,8 @@ class Consensus:
     def _judge(self, agreement: Agreement, photo: Description) -> Answer:
         question = agreement.questioner(photo)(agreement)
         logits, verdict = self._selector(*(array[None] for array in question))
+        # DUTS has few near misses, so the selector alone accepts a motorbike among cars too readily.
+        verdict[0, 0] += LIKENESS_WEIGHT * (min(question.seed_likeness, 1.2) - NEUTRAL_LIKENESS)
         return Answer(logits[0, 0], *probability(verdict[0]).tolist())
 
 
