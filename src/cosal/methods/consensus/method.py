@@ -59,7 +59,7 @@ class Consensus:
         details, note = {"presence": answer.presence}, None if model else NO_EVIDENCE
         threshold = ABSENT_BELOW if model and not model.has_strays else ABSENT_BELOW_AMONG_STRAYS
         if answer.presence < threshold and not self.settings.assume_present:
-            return Prediction(np.zeros((1, 1), np.float32), 1 - answer.presence, details=details, note=note)
+            return Prediction(np.zeros((1, 1), np.float32), 1 - answer.presence / threshold, details=details, note=note)
         logits = _lifted(self._viewer.outline(encoding, _lifted(answer.logits + GENEROSITY)))
         confidence = answer.quality * min(1, answer.presence / ABSENT_BELOW_AMONG_STRAYS)
         return Prediction(probability(logits), confidence, details=details, note=note)
