@@ -56,11 +56,16 @@ def mask_to_box(mask: Mask) -> Box | None:
 
 def largest_part_box(mask: Mask) -> Box | None:
     """The bounds of a mask's largest 8-connected part."""
-    count, _, statistics, _ = cv2.connectedComponentsWithStats(np.ascontiguousarray(mask).view(np.uint8))
-    if count < 2:
+    whole = mask_to_box(mask)
+    if whole is None:
         return None
-    left, top, width, height, _ = statistics[1 + statistics[1:, cv2.CC_STAT_AREA].argmax()].tolist()
-    return Box(left, top, left + width, top + height)
+    # Labelling only the occupied window, and without OpenCV's statistics, is several times faster.
+    count, parts = cv2.connectedComponents(mask[whole.top : whole.bottom, whole.left : whole.right].view(np.uint8))
+    if count == 2:
+        return whole
+    largest = parts == np.bincount(parts[parts > 0]).argmax()
+    left, top, width, height = cv2.boundingRect(largest.view(np.uint8))
+    return Box(whole.left + left, whole.top + top, whole.left + left + width, whole.top + top + height)
 
 
 def jaccard(first: Mask, second: Mask) -> float:

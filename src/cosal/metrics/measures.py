@@ -1,5 +1,6 @@
 """Measures of one map against its truth. None of them gives NaN."""
 
+import cv2
 import numpy as np
 
 from cosal.maps import largest_part_box
@@ -90,8 +91,9 @@ def _region_similarity(values: Array, quadrant: Array) -> float:
 
 def localize(saliency: Array) -> Box | None:
     """The SAEF paper's co-localization box: around the largest part above the mean plus 0.3 deviations."""
-    threshold = saliency.mean(dtype=np.float64) + 0.3 * saliency.std(dtype=np.float32)
-    return largest_part_box((saliency >= min(threshold, saliency.max())) & (saliency > 0))
+    mean, deviation = (value.item() for value in cv2.meanStdDev(saliency))
+    threshold = min(mean + 0.3 * deviation, saliency.max().item())
+    return largest_part_box(cv2.compare(saliency, threshold, cv2.CMP_GE) > 0) if threshold > 0 else None
 
 
 def is_localized(saliency: Array, truth: Mask) -> bool:
