@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -6,7 +7,8 @@ import pytest
 from hypothesis import settings
 from PIL import Image
 
-from cosal.demo import SCENES, compose
+import cosal
+from cosal.demo import BACKDROPS, SCENES, compose
 
 settings.register_profile("quick", max_examples=30, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -18,6 +20,23 @@ SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 def cups():
     """The demo's photos, each with the cup's true mask."""
     return [(pixels, masks["cup"]) for pixels, masks in (compose(*scene) for scene in SCENES)]
+
+
+@pytest.fixture(scope="session")
+def fast():
+    return cosal.Detector()
+
+
+@pytest.fixture(scope="session")
+def riders():
+    """Photos that all show two things, each photo with the mask of both."""
+    scenes = []
+    for index, place in enumerate(BACKDROPS):
+        side, size = (-1) ** index, 0.85 - 0.05 * index
+        scenes.append(
+            compose(place, [("astronaut", 0.5 - 0.14 * side, 0.5, size), ("cat", 0.5 + 0.14 * side, 0.66, size / 2)])
+        )
+    return scenes
 
 
 @pytest.fixture(scope="session")
@@ -51,3 +70,29 @@ def command(monkeypatch, capsys):
         return subprocess.CompletedProcess(arguments, stop.value.code or 0, *capsys.readouterr())
 
     return command
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        installed = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
+        program = next(installed, playwright.chromium.executable_path)
+        if not Path(program).exists():
+            pytest.skip("no Chromium: install one, or run `playwright install chromium`")
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser):
+    """A page on which a script error, a dialog or a request to another machine fails the test."""
+    context, faults = browser.new_context(viewport={"width": 1400, "height": 850}), []
+    context.on("weberror", lambda error: faults.append(error.error))
+    context.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+    context.on(
+        "request", lambda each: each.url.startswith(("file:", "data:", "http://127.0.0.1:")) or faults.append(each.url)
+    )
+    yield context.new_page()
+    context.close()
+    assert faults == []

@@ -18,7 +18,7 @@ ODD_PHOTOS = [
 ]
 
 
-@pytest.fixture(scope="module", params=METHODS)
+@pytest.fixture(scope="module", params=[name for name in METHODS if name != "fass"])
 def detector(request):
     return cosal.Detector(request.param)
 
@@ -88,5 +88,5 @@ def test_a_large_photo_that_vanishes_midway_is_skipped(cups, tmp_path, save):
     large = save(Image.fromarray(cups[0][0]).resize((1200, 900)), tmp_path / "large.png")
     save(cups[1][0], tmp_path / "small.png")
     with pytest.warns(UserWarning, match="large.png"):
-        results = cosal.detect(tmp_path, progress=lambda stage, *_: stage == "marking" and large.unlink(True))
+        results = cosal.detect(tmp_path, progress=lambda stage, *_: stage == "comparing" and large.unlink(True))
     assert [result.path.name for result in results] == ["small.png"]

@@ -22,11 +22,6 @@ def detector(request):
     return cosal.Detector(quality=request.param)
 
 
-@pytest.fixture(scope="module")
-def fast():
-    return cosal.Detector()
-
-
 def alone(subject, count):
     """The subject by itself, in different places."""
     return [

@@ -8,6 +8,7 @@ from cosal.edges.enlarge import enlarge
 from cosal.maps import resize
 from cosal.methods.consensus.description import PARTS, Description, unit
 from cosal.methods.consensus.evidence import RIDGE, _ridge_leaving_each_out
+from cosal.methods.consensus.gallery import Gallery
 from cosal.methods.consensus.seeds import find_seeds
 from cosal.networks.dinov2 import Dinov2
 from cosal.networks.tensors import standardize
@@ -42,7 +43,7 @@ def test_seeds_go_to_the_object_in_every_photo_not_to_the_sky_or_a_frequent_one(
         centres = np.stack([sky, common, frequent if index < 4 else others[index]])
         descriptors = unit(centres[kinds] + random.normal(0, 0.05, (576, 64))).astype(np.float32)
         photos.append(Description.of(descriptors, np.array([0, 0.5, 1])[kinds], np.zeros((96, 96, 3), np.uint8)))
-    for photo, seeds in zip(photos, find_seeds(photos), strict=True):
+    for photo, seeds in zip(photos, find_seeds(Gallery.of(photos)), strict=True):
         assert set(kinds[seeds[photo.part_of] > 0.5]) == {1}
 
 
@@ -52,7 +53,7 @@ def test_enlarging_puts_the_edge_on_the_large_photos_outline():
     noise = np.random.default_rng(0).normal(0, 8, (900, 1200, 3))
     pixels = (np.where(truth[..., None], (200, 70, 40), (60, 130, 90)) + noise).clip(0, 255).astype(np.uint8)
     small = cv2.GaussianBlur(resize(truth.astype(np.float32), (100, 100)), (0, 0), 0.7)
-    enlarged = enlarge(small, pixels)
+    enlarged = enlarge(small, pixels) / 255
     assert np.count_nonzero((enlarged > 0.5) != truth) < 0.1 * np.count_nonzero(
         (resize(small, truth.shape) > 0.5) != truth
     )

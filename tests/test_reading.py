@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -44,7 +46,7 @@ def test_photos_with_one_stem_keep_their_extensions(tmp_path):
 
 @given(st.sets(st.from_regex(r"[aAb](\.jpg|\.png){1,3}", fullmatch=True), min_size=1))
 def test_no_two_photos_share_an_output(files):
-    entries = _group("", {file: file for file in files}).entries
+    entries = _group("", {file: Path(file) for file in files}).entries
     assert len({entry.name for entry in entries}) == len(files)
 
 
@@ -91,7 +93,7 @@ def test_a_photo_is_turned_upright(suffix, long_side, cups, tmp_path, save):
     upright = cups[4][0]
     exif = Image.Exif()
     exif[0x0112] = 6
-    pixels, shape = read_photo(save(np.rot90(upright), tmp_path / f"a.{suffix}", exif=exif, quality=95), long_side)
+    pixels, shape, _ = read_photo(save(np.rot90(upright), tmp_path / f"a.{suffix}", exif=exif, quality=95), long_side)
     assert shape == (360, 480)
     assert np.abs(pixels - read_photo(upright, long_side)[0].astype(int)).mean() < 4
 
@@ -99,7 +101,7 @@ def test_a_photo_is_turned_upright(suffix, long_side, cups, tmp_path, save):
 @pytest.mark.parametrize("white", [255, 4095, 65535])
 def test_deep_photos_are_not_clipped(white, tmp_path, save):
     ramp = np.tile(np.arange(256), (4, 1))
-    pixels, _ = read_photo(save(np.rint(ramp * white / 255).astype(np.uint16), tmp_path / "a.tif"))
+    pixels, *_ = read_photo(save(np.rint(ramp * white / 255).astype(np.uint16), tmp_path / "a.tif"))
     assert (pixels[..., 1] == ramp).all()
 
 

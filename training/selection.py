@@ -1,5 +1,6 @@
 """Stage two: train the selector on groups, through the same rounds that the method runs."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,10 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional
 
-from cosal.methods.consensus.agreement import Agreement, Answer
+from cosal.methods.consensus.agreement import Agreement, Answer, Question
 from cosal.methods.consensus.description import GRID
-from cosal.methods.consensus.evidence import SAME_PHOTO
+from cosal.methods.consensus.gallery import SAME_PHOTO, Gallery
+from cosal.methods.consensus.seeds import find_seeds
 from cosal.networks.decoder import Selector
 from training.catalogue import Catalogue
 from training.episodes import Episode, draw_episode
@@ -42,18 +44,16 @@ def validate_selection(selector: Selector, catalogue: Catalogue) -> dict[str, fl
 
 def run_rounds(selector: Selector, episodes: list[Episode], rounds: int) -> dict[str, Tensor]:
     """The losses, averaged over rounds."""
-    agreements = [_start(episode) for episode in episodes]
-    askers = [
-        [agreement.questioner(photo) for photo in episode.photos]
-        for episode, agreement in zip(episodes, agreements, strict=True)
-    ]
+    agreements, askers = zip(*map(_start, episodes), strict=True)
     targets = torch.from_numpy(np.vstack([episode.targets for episode in episodes])).view(-1, 1, GRID, GRID)
     known = torch.from_numpy(np.vstack([episode.known for episode in episodes])).view_as(targets)
     present = targets.sum((1, 2, 3)) > 0.5
     sure = present | ((1 - known).sum((1, 2, 3)) < 1)
     terms = []
     for index in range(rounds):
-        questions = [ask(agreement) for group, agreement in zip(askers, agreements, strict=True) for ask in group]
+        questions = [
+            ask(agreement).inputs for group, agreement in zip(askers, agreements, strict=True) for ask in group
+        ]
         cues, members, kinship = (torch.from_numpy(np.stack(column)) for column in zip(*questions, strict=True))
         with torch.autocast("cpu", torch.bfloat16):
             outputs = selector(cues.contiguous(memory_format=torch.channels_last), members, kinship)
@@ -70,13 +70,17 @@ def run_rounds(selector: Selector, episodes: list[Episode], rounds: int) -> dict
         if index + 1 < rounds:
             answers = map(Answer, logits.detach().numpy(), *verdicts.detach().sigmoid().numpy().T)
             agreements = [
-                agreement.revised(episode.photos, [next(answers) for _ in episode.photos])
+                agreement.revised(np.stack([next(answers).weights(photo) for photo in episode.photos]))
                 for episode, agreement in zip(episodes, agreements, strict=True)
             ]
     return {name: torch.stack([term[name] for term in terms]).mean() for name in terms[0]}
 
 
-def _start(episode: Episode) -> Agreement:
+def _start(episode: Episode) -> tuple[Agreement, list[Callable[[Agreement], Question]]]:
     """Seeds are sought only on the target: the selector learns to follow them, not to second-guess them."""
     shares = np.stack([photo.part_means(target) for photo, target in zip(episode.photos, episode.targets, strict=True)])
-    return Agreement.start(episode.photos, SAME_PHOTO, allowed=shares >= min(0.5, shares.max()))
+    gallery = Gallery.of(episode.photos)
+    seeds = find_seeds(gallery, allowed=shares >= min(0.5, shares.max()))
+    # With a plain lens: trained under each group's own, the selector does worse in clutter.
+    agreement = Agreement.start(gallery, seeds, np.eye(gallery.parts.shape[2], dtype=np.float32))
+    return agreement, [agreement.questioner(photo, gallery.place_of(photo, SAME_PHOTO)) for photo in episode.photos]

@@ -1,44 +1,58 @@
 """Find the common object in groups of photos."""
 
+import logging
 import warnings
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from cosal.edges.enlarge import enlarge
 from cosal.errors import UnreadableImageError, UsageError
-from cosal.maps import mask_to_box, resize
 from cosal.methods.protocol import Method
-from cosal.methods.registry import load_method, parse_settings
-from cosal.networks.placement import Placement, choose_device
-from cosal.outputs.run_folder import holds_outputs
-from cosal.reading.groups import find_groups, group_of, with_proposals
-from cosal.reading.masks import read_map
-from cosal.reading.photos import read_photo
-from cosal.values import Entry, Group, Map, Photo, Pixels, Prediction, Result, Shape, Source
-from cosal.workers import Progress, Workers, ignore_progress
+from cosal.methods.registry import METHODS, load_method, parse_settings
+from cosal.networks.placement import Placement, checked_device, choose_device
+from cosal.outputs.layout import holds_outputs
+from cosal.pipeline import Failure, Fitted, Pipeline, Task
+from cosal.reading.groups import Skip, find_groups, group_of, with_proposals
+from cosal.reading.labels import Labels, with_labels
+from cosal.result import Result
+from cosal.store.models import read_model, write_model
+from cosal.values import Array, Group, Source
+from cosal.workers import Progress, ignore_progress
 
 DEFAULT_METHOD = "consensus"
-PLAIN_ENLARGEMENT = 2  # Up to this factor, a second look at the photo would not move an edge by a pixel.
 
 Photos = str | PathLike[str] | Sequence[Source]
 Proposals = Mapping[str, Photos]
-Delivered = TypeVar("Delivered")
 
 
 @dataclass(frozen=True)
-class _Encoded:
-    shape: Shape
-    digest: bytes
-    encoding: Any
-    """None for a photo of one flat colour, which shows no object."""
+class Guidance:
+    """What a user gives beside the photos."""
+
+    labels: Labels | None = None
+    label_class: Collection[str] = ()
+    proposals: Proposals | None = None
+
+    def skip(self) -> Skip:
+        """What prunes the folders that hold no photos: these ones, and any run's outputs."""
+        named = [self.labels, *(self.proposals or {}).values()]
+        folders = {Path(each).resolve() for each in named if isinstance(each, str | PathLike)}
+        return lambda folder: folder.resolve() in folders or holds_outputs(folder)
+
+    def attach(self, groups: Sequence[Group]) -> list[Group]:
+        attached = with_proposals(groups, self.proposals) if self.proposals else list(groups)
+        if self.labels is not None:
+            return with_labels(attached, self.labels, self.label_class, holds_outputs)
+        if self.label_class:
+            raise UsageError("a label class was chosen, but no labels were given")
+        return attached
 
 
 class Detector:
@@ -55,151 +69,154 @@ class Detector:
         """`weights` is a folder that `cosal download --weights` filled. Other keywords are the method's settings."""
         self.name = method
         self.settings = parse_settings(method, settings)
-        self._placement = Placement(choose_device(device), None if weights is None else Path(weights))
-        self._method: Method[Any, Any] | None = None
+        self.device, self.weights = checked_device(device), None if weights is None else Path(weights)
 
-    @property
+    @cached_property
+    def placement(self) -> Placement:
+        """Chosen late, because with a cluster it is the workers that need the device."""
+        return Placement(choose_device(self.device), self.weights)
+
+    @cached_property
     def method(self) -> Method[Any, Any]:
-        if self._method is None:
-            self._method = load_method(self.name, self.settings, self._placement)
-        return self._method
+        return load_method(self.name, self.settings, self.placement)
 
     def detect(
-        self, photos: Photos, *, proposals: Proposals | None = None, progress: Progress = ignore_progress
+        self,
+        photos: Photos,
+        labels: Labels | None = None,
+        *,
+        label_class: str | int | Collection[str | int] = (),
+        proposals: Proposals | None = None,
+        progress: Progress = ignore_progress,
     ) -> list[Result]:
         """One result for each photo of a list, in its order, or of a folder, where each subfolder is a group.
 
         A folder's unreadable photos are skipped with a warning. In a list they raise, since results go by position.
-        `proposals` gives the `saef` methods more saliency maps to fuse: by name, a folder or one map a photo.
+        `labels` is a folder, a COCO file, or masks by each photo's index, path or name.
+        `proposals` gives saliency maps of your own: by name, a folder or one map a photo.
         """
-        if isinstance(photos, Image.Image) or (isinstance(photos, np.ndarray) and photos.ndim < 4):
-            photos = [photos]
-        from_folder = isinstance(photos, str | PathLike) and Path(photos).is_dir()
-        groups = (
-            find_groups([Path(photos)], holds_outputs)
-            if isinstance(photos, str | PathLike)
-            else [group_of(list(photos))]
-        )
-        results = []
-        with closing(self.process(self.prepare(groups, proposals), lambda entry, result: result, progress)) as outcomes:
-            for outcome in outcomes:
-                if isinstance(outcome, Result):
-                    results.append(outcome)
-                elif from_folder:
-                    warnings.warn(f"skipped {outcome}", stacklevel=2)
-                else:
-                    raise outcome
-        return results
+        groups = _groups(photos, Guidance(labels, class_names(label_class), proposals))
+        self.check(groups)
+        return self._mark(photos, [Task(group, group.entries) for group in groups], progress)
 
-    def prepare(self, groups: Sequence[Group], proposals: Proposals | None = None) -> list[Group]:
-        """Match the user's maps to the photos, load the networks, and refuse what would fail later."""
-        groups = with_proposals(groups, proposals or {})
-        self.settings.check_proposals(list(proposals or {}))
-        limit = self.method.largest_group
+    def fit(
+        self,
+        photos: Photos,
+        labels: Labels | None = None,
+        *,
+        label_class: str | int | Collection[str | int] = (),
+        progress: Progress = ignore_progress,
+    ) -> "Model":
+        """Learn what one group's photos share, in order to mark it in others."""
+        if METHODS[self.name].storage is None:
+            raise UsageError(f"{self.name} marks only the photos that it was fitted on: use {DEFAULT_METHOD}")
+        groups = _groups(photos, Guidance(labels, class_names(label_class)))
+        if len(groups) > 1:
+            raise UsageError(
+                f"a model learns from one group, and {photos} holds {len(groups)}: name one of its folders"
+            )
+        self.check(groups)
+        fitted, failures = Pipeline(self.method, progress).fit(groups[0])
+        for failure in failures:
+            _skip_or_raise(failure, photos)
+        if fitted.model is None:
+            raise UsageError("these photos share no object to learn: give at least two different ones, or a label")
+        return Model(self, fitted)
+
+    def check(self, groups: Sequence[Group]) -> None:
+        """Refuse what would fail later."""
+        limit = self.settings.largest_group
+        self.settings.check_proposals(list(groups[0].entries[0].proposals))
         for group in groups:
+            self.settings.check_labels(group)
             if limit is not None and len(group.entries) > limit:
                 raise UsageError(
                     f"{self.name} takes at most {limit} photos a group, and "
-                    f"{group.name or 'the input'} has {len(group.entries)}: split it into folders"
+                    f"{group.title} has {len(group.entries)}: split it into folders"
                 )
-        return groups
+        if not METHODS[self.name].learns_from_labels and any(entry.label for each in groups for entry in each.entries):
+            logging.getLogger(__name__).warning(
+                "%s does not learn from labels: they change only their own photos", self.name
+            )
 
-    def process(
-        self, groups: Sequence[Group], deliver: Callable[[Entry, Result], Delivered], progress: Progress
-    ) -> Generator[Delivered | UnreadableImageError, None, None]:
-        """Yield one outcome a photo, in order. `deliver` runs on the workers, so that writing overlaps the rest."""
-        # One stream for all groups, so that the next group's first photos keep the cores busy during a fit.
-        entries = [entry for group in groups for entry in group.entries]
-        with closing(Workers().map("", self._encode, entries)) as stream:
-            for group in groups:
-                encoded: list[_Encoded | UnreadableImageError] = []
-                for _ in group.entries:
-                    progress("reading", len(encoded), len(group.entries))
-                    encoded.append(next(stream))
-                yield from self._mark(group, encoded, deliver, Workers(progress))
+    def _mark(self, photos: Photos, tasks: Sequence[Task], progress: Progress) -> list[Result]:
+        results, total = [], sum(len(task.wanted) for task in tasks)
+        with closing(Pipeline(self.method, progress).run(tasks, lambda entry, result, preview: result)) as outcomes:
+            for done, outcome in enumerate(outcomes, 1):
+                if isinstance(outcome, Failure):
+                    _skip_or_raise(outcome, photos)
+                else:
+                    results.append(outcome)
+                progress("marking", done, total)
+        return results
 
-    def _mark(
-        self,
-        group: Group,
-        encoded: Sequence[_Encoded | UnreadableImageError],
-        deliver: Callable[[Entry, Result], Delivered],
-        workers: Workers,
-    ) -> Iterator[Delivered | UnreadableImageError]:
-        method = self.method
-        # Going by content makes the result independent of order and names, and counts a duplicate once.
-        distinct = {e.digest: e.encoding for e in encoded if isinstance(e, _Encoded) and e.encoding is not None}
-        model = method.fit([distinct[digest] for digest in sorted(distinct)], workers) if distinct else None
 
-        def finish(index: int) -> Delivered | UnreadableImageError:
-            entry, item = group.entries[index], encoded[index]
-            if isinstance(item, UnreadableImageError):
-                return item
-            prediction = _NOTHING if item.encoding is None else method.predict(model, item.encoding)
-            try:
-                return deliver(entry, _full_size_result(prediction, entry, item.shape, group.name))
-            except UnreadableImageError as error:  # A large photo is read a second time, and may be gone by then.
-                return error
+@dataclass(frozen=True)
+class Model:
+    """What a group had in common. `Detector.fit` and `load` make one."""
 
-        yield from workers.map("marking", finish, range(len(encoded)))
+    detector: Detector
+    fitted: Fitted
 
-    def _encode(self, entry: Entry) -> _Encoded | UnreadableImageError:
-        try:
-            pixels, shape = read_photo(entry.source, self.method.working_side)
-            own = {name: _read_proposal(source, pixels.shape[:2]) for name, source in entry.proposals.items()}
-        except UnreadableImageError as error:
-            return error
-        photo = Photo(pixels, own)
-        is_flat = bool((pixels == pixels[0, 0]).all())
-        return _Encoded(shape, photo.digest, None if is_flat else self.method.encode(photo))
+    def predict(self, photos: Photos, *, progress: Progress = ignore_progress) -> list[Result]:
+        """Mark the object in any photos, as `Detector.detect` takes them. No photo affects another's result."""
+        tasks = [Task(group, group.entries, self.fitted) for group in _groups(photos, Guidance())]
+        return self.detector._mark(photos, tasks, progress)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a safetensors file. It replaces an earlier model, and no other file."""
+        write_model(Path(path), self.detector.name, self.detector.settings.model_dump(), self.arrays())
+
+    def arrays(self) -> dict[str, Array]:
+        return self.fitted.model.to_arrays()
+
+
+def load(
+    path: str | PathLike[str], *, device: str = "auto", weights: str | PathLike[str] | None = None, **settings: Any
+) -> Model:
+    """Open a saved model. Of its settings, only `assume_present` can still be changed."""
+    method, saved, arrays = read_model(Path(path))
+    detector = Detector(method, device=device, weights=weights, **(saved | settings))
+    if fixed := [
+        name for name in settings if name != "assume_present" and getattr(detector.settings, name) != saved.get(name)
+    ]:
+        raise UsageError(f"{path} was fitted with {fixed[0]}={saved.get(fixed[0])}, which cannot change now")
+    try:
+        return Model(detector, Fitted(METHODS[method].restore(arrays)))
+    except (KeyError, ValueError, IndexError, TypeError) as error:
+        raise UsageError(f"{path} is damaged: {error}") from error
 
 
 def detect(
     photos: Photos,
     method: str = DEFAULT_METHOD,
     *,
+    labels: Labels | None = None,
+    label_class: str | int | Collection[str | int] = (),
     proposals: Proposals | None = None,
     progress: Progress = ignore_progress,
     **options: Any,
 ) -> list[Result]:
     """Load a `Detector` with `options`, and run it once."""
-    return Detector(method, **options).detect(photos, proposals=proposals, progress=progress)
-
-
-_NOTHING = Prediction(np.zeros((1, 1), np.float32), confidence=0.0)
-
-
-def _read_pixels(source: Source) -> Pixels:
-    return read_photo(source)[0]
-
-
-def _read_proposal(source: Source, shape: Shape) -> Map:
-    try:
-        return resize(read_map(source) / np.float32(255), shape)
-    except UnreadableImageError as error:
-        raise UnreadableImageError(source, f"its proposal cannot be read ({error})") from error
-
-
-def _full_size_result(prediction: Prediction, entry: Entry, shape: Shape, group: str) -> Result:
-    def at_full_size(saliency: Map) -> Map:
-        if max(shape) <= PLAIN_ENLARGEMENT * max(saliency.shape) or not saliency.any():
-            return resize(saliency, shape)
-        return enlarge(saliency, _read_pixels(entry.source))
-
-    if prediction.mask is None:
-        saliency = at_full_size(prediction.map)
-        mask = saliency >= 0.5
-    else:
-        saliency = resize(prediction.map, shape)
-        mask = at_full_size(prediction.mask.astype(np.float32)) >= 0.5
-    box = mask_to_box(mask)
-    return Result(
-        map=saliency if box else np.zeros(shape, np.float32),
-        mask=mask,
-        box=box,
-        confidence=prediction.confidence,
-        note=prediction.note,
-        path=entry.path,
-        group=group,
-        details=prediction.details,
-        read_pixels=partial(_read_pixels, entry.source),
+    return Detector(method, **options).detect(
+        photos, labels, label_class=label_class, proposals=proposals, progress=progress
     )
+
+
+def _groups(photos: Photos, guidance: Guidance) -> list[Group]:
+    if isinstance(photos, str | PathLike):
+        return guidance.attach(find_groups([Path(photos)], guidance.skip()))
+    is_one = isinstance(photos, Image.Image) or (isinstance(photos, np.ndarray) and photos.ndim < 4)
+    sources: Any = [photos] if is_one else list(photos)
+    return guidance.attach([group_of(sources)])
+
+
+def class_names(classes: str | int | Collection[str | int]) -> list[str]:
+    return [str(classes)] if isinstance(classes, str | int) else list(map(str, classes))
+
+
+def _skip_or_raise(failure: Failure, photos: Photos) -> None:
+    from_folder = isinstance(photos, str | PathLike) and Path(photos).is_dir()
+    if not (from_folder and isinstance(failure.error, UnreadableImageError)):
+        raise failure.error
+    warnings.warn(f"skipped {failure.error}", stacklevel=4)

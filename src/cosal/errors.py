@@ -12,9 +12,13 @@ class UsageError(CosalError, ValueError):
 class UnreadableImageError(CosalError):
     """One photo, map or mask cannot be read."""
 
-    def __init__(self, source: object, reason: str) -> None:
-        super().__init__(f"{source}: {reason}")
-        self.reason = reason
+    def __init__(self, source: object, reason: str, lasting: bool = True) -> None:
+        """`lasting` is false where the same bytes may read well another time."""
+        super().__init__(str(source), reason, lasting)
+        self.reason, self.lasting = reason, lasting
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}: {self.reason}"
 
 
 class WeightsError(CosalError):

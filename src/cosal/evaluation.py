@@ -8,7 +8,7 @@ from typing import Any
 
 from cosal.errors import UsageError
 from cosal.metrics import ImageScores, Scores, score_image, summarize
-from cosal.outputs.run_folder import MANIFEST
+from cosal.outputs.layout import MANIFEST
 from cosal.reading.groups import find_counterparts, find_groups
 from cosal.reading.masks import read_map, read_mask
 from cosal.workers import Progress, Workers, ignore_progress

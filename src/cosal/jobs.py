@@ -1,55 +1,170 @@
-"""A run: many groups, from files to files."""
+"""A run: many groups, from files to files, taken up where an earlier one stopped."""
 
+import hashlib
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
-from cosal.api import Detector, Proposals
-from cosal.errors import UnreadableImageError
-from cosal.outputs.run_folder import KINDS, ImageRecord, RunFolder, SkippedRecord, holds_outputs
+from cosal.api import Detector, Guidance, Model, Proposals, class_names
+from cosal.errors import UsageError
+from cosal.outputs.exports import DEFAULT_KINDS, Exports
+from cosal.outputs.format import Record, Skipped
+from cosal.outputs.layout import FOLDERS, LABELS
+from cosal.outputs.plan import Plan, fingerprint, with_digests
+from cosal.outputs.run_folder import RunFolder, open_folder
+from cosal.pipeline import Failure, Pipeline, Task
 from cosal.reading.groups import find_groups
+from cosal.reading.labels import Labels, with_labels
+from cosal.store.ledger import STATE
+from cosal.values import Group
 from cosal.workers import Progress, ignore_progress
 
 ALL_PHOTOS = "photos"
 """The stage under which a run reports its overall progress."""
 
+Location = str | PathLike[str]
 
-@dataclass
-class RunSummary:
+
+@dataclass(frozen=True)
+class Summary:
     groups: int
-    images: list[ImageRecord] = field(default_factory=list)
-    skipped: list[SkippedRecord] = field(default_factory=list)
+    images: Sequence[Record]
+    skipped: Sequence[Skipped]
+    marked: int
+    """How many photos were not finished before."""
+    kept: Sequence[Path]
+    """Outputs that were due to change, and were left alone because someone has changed them."""
 
 
 def run(
-    inputs: Sequence[Path],
-    output: Path,
-    detector: Detector,
-    save: Collection[str] = KINDS,
+    inputs: Location | Sequence[Location],
+    output: Location,
+    marker: Detector | Model | None = None,
+    *,
+    save: str | Collection[str] = DEFAULT_KINDS,
+    labels: Labels | None = None,
+    label_class: str | int | Collection[str | int] = (),
     proposals: Proposals | None = None,
+    cluster: str | None = None,
     progress: Progress = ignore_progress,
-    on_skip: Callable[[SkippedRecord], None] = lambda record: None,
-) -> RunSummary:
-    """Mark every photo below `inputs`. Whatever is wrong with the call is raised before anything is written."""
-    groups = find_groups(inputs, skip=holds_outputs)
-    photos = [entry.path for group in groups for entry in group.entries if entry.path]
-    folder = RunFolder(output, save, photos)
-    groups = detector.prepare(groups, proposals)
-    summary = RunSummary(len(groups))
+    on_skip: Callable[[Skipped], None] = lambda photo: None,
+    **options: Any,
+) -> Summary:
+    """Mark every photo below `inputs`, as `cosal run` does. `options` are those of the formats to `save`.
 
-    def write_manifest() -> None:
-        folder.write_manifest(detector.name, detector.settings.model_dump(), summary.images, summary.skipped)
+    Whatever is wrong with the call is raised before anything is written.
+    """
+    paths, root = [Path(each) for each in ([inputs] if isinstance(inputs, str | PathLike) else inputs)], Path(output)
+    marker = marker or Detector()
+    detector, model = (marker.detector, marker) if isinstance(marker, Model) else (marker, None)
+    groups = _find(paths, root, Guidance(labels, class_names(label_class), proposals))
+    detector.check(groups)
+    with open_folder(root) as folder:
+        exports = (folder.earlier.exports if folder.earlier else Exports()).adding(save, options)
+        groups, settings = with_digests(groups, folder.ledger, progress), detector.settings.model_dump()
+        recipe = [version("cosal"), detector.name, settings, model and _model_digest(model)]
+        fingerprints = {group.name: fingerprint(group, recipe) for group in groups}
+        given = {entry.name: str(entry.source) for group in groups for entry in group.entries}
+        plan = Plan(detector.name, settings, exports, paths, groups, fingerprints, given)
+        folder.check(plan)
+        if cluster is None:
+            engine: Any = Pipeline(detector.method, progress)
+        else:
+            from cosal.cluster import Cluster
 
-    write_manifest()  # It marks the folder as a run's, even if this one is killed.
-    progress(ALL_PHOTOS, 0, len(photos))
+            engine = Cluster(cluster, detector)
+        folder.begin(plan)
+        tasks = [
+            Task(group, wanted, model.fitted if model else None)
+            for group in groups
+            if (wanted := folder.unfinished(group))
+        ]
+        named = _mark(folder, engine, tasks, progress, on_skip)
+        return _finish(folder, sum(len(task.wanted) for task in tasks), progress, on_skip, named)
+
+
+def export(
+    output: Location,
+    save: str | Collection[str],
+    *,
+    progress: Progress = ignore_progress,
+    on_skip: Callable[[Skipped], None] = lambda photo: None,
+    **options: Any,
+) -> Summary:
+    """Add formats to a finished run, from its stored results."""
+    with open_folder(Path(output), must_hold_run=True) as folder:
+        return export_from(folder, save, options, progress, on_skip)
+
+
+def export_from(
+    folder: RunFolder,
+    save: str | Collection[str],
+    options: dict[str, Any],
+    progress: Progress = ignore_progress,
+    on_skip: Callable[[Skipped], None] = lambda photo: None,
+) -> Summary:
+    folder.check_complete()
+    plan = replace(folder.plan, exports=folder.plan.exports.adding(save, options))
+    folder.check(plan)
+    folder.begin(plan)
+    return _finish(folder, 0, progress, on_skip, set())
+
+
+def _find(inputs: Sequence[Path], root: Path, guidance: Guidance) -> list[Group]:
+    """The groups with their labels, among which a review's corrections come first."""
+    skip, corrections, real_root = guidance.skip(), root / LABELS, root.resolve()
+    groups = find_groups(inputs, lambda folder: skip(folder) or folder.resolve() == real_root / LABELS)
+    for folder in {entry.path.parent for group in groups for entry in group.entries if entry.path}:
+        if taken := [name for name in (*FOLDERS, STATE) if folder.resolve().is_relative_to(real_root / name)]:
+            raise UsageError(f"some inputs lie in {root / taken[0]}, where outputs go: choose another output folder")
+    groups = guidance.attach(groups)
+    return with_labels(groups, corrections, are_corrections=True) if corrections.is_dir() else groups
+
+
+def _mark(
+    folder: RunFolder, engine: Any, tasks: Sequence[Task], progress: Progress, on_skip: Callable[[Skipped], None]
+) -> set[Skipped]:
+    """Returns the photos that were named as skipped."""
+    wanted, named = [entry for task in tasks for entry in task.wanted], set[Skipped]()
+    if not wanted:
+        return named
+    folder.publish()  # If this run is killed, no summary still describes an earlier one.
+    progress(ALL_PHOTOS, 0, len(wanted))
     try:
-        for photo, outcome in zip(photos, detector.process(groups, folder.write_result, progress), strict=True):
-            if isinstance(outcome, UnreadableImageError):
-                summary.skipped.append(SkippedRecord(str(photo), outcome.reason))
-                on_skip(summary.skipped[-1])
-            else:
-                summary.images.append(outcome)
-            progress(ALL_PHOTOS, len(summary.images) + len(summary.skipped), len(photos))
-    finally:
-        write_manifest()
-    return summary
+        with closing(engine.run(tasks, folder.renderer)) as outcomes:
+            for done, (entry, outcome) in enumerate(zip(wanted, outcomes, strict=True), 1):
+                skipped: Skipped | None
+                if isinstance(outcome, Failure):
+                    # A file that could not even be hashed changes its group's fingerprint once it can.
+                    skipped = folder.skip(entry, outcome.reason, retry=bool(entry.digest) and not outcome.is_lasting)
+                else:
+                    skipped = folder.put(entry, outcome)
+                if skipped:
+                    named.add(skipped)
+                    on_skip(skipped)
+                progress(ALL_PHOTOS, done, len(wanted))
+    except BaseException:
+        with suppress(Exception):  # The disk may be full.
+            folder.publish()
+        raise
+    return named
+
+
+def _finish(
+    folder: RunFolder, marked: int, progress: Progress, on_skip: Callable[[Skipped], None], named: set[Skipped]
+) -> Summary:
+    failed = folder.refresh(progress)
+    done = folder.publish()
+    for photo in (*done.skipped, *failed):
+        if photo not in named:
+            on_skip(photo)
+    kept = [folder.root / path for path in folder.kept]
+    return Summary(len(folder.plan.groups), done.images, [*done.skipped, *failed], marked, kept)
+
+
+def _model_digest(model: Model) -> str:
+    return hashlib.sha256(b"".join(array.tobytes() for _, array in sorted(model.arrays().items()))).hexdigest()

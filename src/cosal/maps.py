@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from cosal.values import Array, Box, Map, Mask, Shape
+from cosal.values import Array, Box, Map, Mask, Pixels, Shape
 
 
 def min_max(values: Array) -> Map:
@@ -28,6 +28,16 @@ def sharpen(saliency: Array, slope: float, shift: float = 0.0) -> Map:
     return min_max(np.tanh(slope / 2 * (saliency - otsu_level(saliency) - shift)))
 
 
+def probability(logits: Array) -> Array:
+    return 0.5 + 0.5 * np.tanh(logits / 2)
+
+
+def log_odds(probabilities: Array, margin: float) -> Array:
+    """The inverse of `probability`, kept finite by staying `margin` away from 0 and 1."""
+    clipped = np.clip(probabilities, margin, 1 - margin)
+    return np.log(clipped / (1 - clipped))
+
+
 def resize(image: Array, shape: Shape) -> Array:
     """Resize pixels or a map, averaging areas when it shrinks and interpolating when it grows."""
     height, width = shape
@@ -46,6 +56,33 @@ def shape_with_long_side(shape: tuple[int, ...], long_side: int) -> Shape:
 def to_8_bit(saliency: Map) -> Array:
     """Round a map to 0..255."""
     return cv2.convertScaleAbs(saliency, alpha=255)
+
+
+def resize_mask(mask: Mask, shape: Shape) -> Mask:
+    return mask if mask.shape == shape else resize(mask * np.uint8(255), shape) >= 128
+
+
+def to_png(image: Array) -> bytes:
+    """A mask, or 8-bit grey or RGB."""
+    if image.dtype == bool:
+        image = image * np.uint8(255)
+    return cv2.imencode(".png", image if image.ndim == 2 else image[..., ::-1])[1].tobytes()
+
+
+def from_png(content: bytes) -> Array:
+    """The grey image that `to_png` packed."""
+    return cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_GRAYSCALE)
+
+
+def to_jpeg(pixels: Pixels, quality: int) -> bytes:
+    return cv2.imencode(".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, quality])[
+        1
+    ].tobytes()
+
+
+def reduced(image: Array, long_side: int) -> Array:
+    """Shrink an image to `long_side`, unless it is that small already."""
+    return resize(image, shape_with_long_side(image.shape, min(long_side, max(image.shape[:2]))))
 
 
 def mask_to_box(mask: Mask) -> Box | None:

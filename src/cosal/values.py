@@ -1,14 +1,13 @@
 """Small typed values that every layer shares."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -40,6 +39,14 @@ class Box(NamedTuple):
     bottom: int
 
 
+@dataclass(frozen=True)
+class Label:
+    """A user's mask, of its photo's proportions."""
+
+    png: bytes = field(repr=False)
+    shows_object: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Entry:
     """One photo of a group, not yet read."""
@@ -47,7 +54,15 @@ class Entry:
     source: Source
     name: str
     """Where its outputs go, below the folder of their kind and without an extension."""
+    file_name: str = ""
+    """Its path below the input."""
+    group: str = ""
+    category: str = ""
+    """What exports call its object: the name of its group's own folder."""
     proposals: Mapping[str, Source] = field(default_factory=dict)
+    label: Label | None = None
+    digest: str | None = None
+    """A hash of its file, if that is known already."""
 
     @property
     def path(self) -> Path | None:
@@ -61,6 +76,10 @@ class Group:
     name: str
     """Its folder, relative to the input. Empty for the input's own photos."""
     entries: tuple[Entry, ...]
+
+    @property
+    def title(self) -> str:
+        return self.name or "the input"
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,35 +109,3 @@ class Prediction:
     """Given only by a method whose mask is not its map cut at one half."""
     details: Mapping[str, Any] = field(default_factory=dict)
     note: str | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Result:
-    """The common object in one photo, at the upright photo's size."""
-
-    map: Map = field(repr=False)
-    mask: Mask = field(repr=False)
-    box: Box | None
-    """The bounds of the whole mask."""
-    confidence: float
-    """From 0 to 1. It ranks photos, so that the doubtful ones can be checked first."""
-    note: str | None
-    """What a user should know about this result, if anything."""
-    path: Path | None
-    group: str
-    details: Mapping[str, Any] = field(repr=False)
-    """The method's own findings, at its working size."""
-    read_pixels: Callable[[], Pixels] = field(repr=False)
-
-    @property
-    def present(self) -> bool:
-        return self.box is not None
-
-    def cutout(self) -> Image.Image:
-        """The photo as RGBA, with everything but the object removed."""
-        alpha = self.mask * np.uint8(255)
-        # The map's grey levels smooth the outermost pixels. Further out they would show as a halo.
-        rim = cv2.morphologyEx(alpha, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 0
-        rim &= (self.map >= 0.5) == self.mask
-        alpha[rim] = np.rint(255 * self.map[rim])
-        return Image.fromarray(np.dstack([self.read_pixels() * (alpha > 0)[..., None], alpha]))

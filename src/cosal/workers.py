@@ -1,11 +1,14 @@
 """Run independent tasks on all cores, and report how far they are."""
 
 import sys
+import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import cache
+from operator import length_hint
 from typing import TypeVar
 
 from joblib import cpu_count
@@ -22,6 +25,12 @@ def ignore_progress(stage: str, done: int, total: int) -> None:
     """The default `Progress`."""
 
 
+@cache
+def usable_cores() -> int:
+    """joblib heeds the process's affinity, a container's limit and LOKY_MAX_CPU_COUNT."""
+    return cpu_count()
+
+
 @dataclass(frozen=True)
 class Workers:
     """One thread a core, each running whole tasks.
@@ -31,24 +40,50 @@ class Workers:
     """
 
     progress: Progress = ignore_progress
-    count: int = field(default_factory=cpu_count)
+    count: int = field(default_factory=usable_cores)
 
     def map(
-        self, stage: str, function: Callable[[Item], Outcome], items: Sequence[Item]
+        self, stage: str, function: Callable[[Item], Outcome], items: Iterable[Item], total: int = 0
     ) -> Generator[Outcome, None, None]:
-        """Yield outcomes in order, running only a few tasks ahead so that memory stays bounded."""
-        pending: deque[Future[Outcome]] = deque()
-        self.progress(stage, 0, len(items))
+        """Yield outcomes in order. `total` is for items that cannot be counted ahead."""
+        total = length_hint(items, total)
+        self.progress(stage, 0, total)
+        with ExitStack() as stack:
+            outcomes: Iterator[Outcome] = map(function, items)
+            if self.count > 1:
+                outcomes = ahead(stack.enter_context(self.pool()), function, items, 2 * self.count)
+            for done, outcome in enumerate(outcomes, 1):
+                self.progress(stage, done, total)
+                yield outcome
+
+    def quietly(self, function: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
+        """`map`, for steps too short to report."""
+        return list(Workers(count=self.count).map("", function, items))
+
+    @contextmanager
+    def pool(self) -> Iterator[Executor]:
         with threads_a_task(1), ThreadPoolExecutor(self.count) as pool:
             try:
-                for done in range(len(items)):
-                    for item in items[done + len(pending) : done + 2 * self.count]:
-                        pending.append(pool.submit(function, item))
-                    outcome = pending.popleft().result()
-                    self.progress(stage, done + 1, len(items))
-                    yield outcome
+                yield pool
             finally:
                 pool.shutdown(cancel_futures=True)
+
+
+def ahead(
+    pool: Executor,
+    function: Callable[[Item], Outcome],
+    items: Iterable[Item],
+    room: float,
+    weight: Callable[[Item], float] = lambda item: 1,
+) -> Iterator[Outcome]:
+    """Yield outcomes in order. Tasks start early only while they weigh less than `room`, so memory stays bounded."""
+    pending: deque[tuple[Future[Outcome], float]] = deque()
+    for item in items:
+        pending.append((pool.submit(function, item), weight(item)))
+        while sum(load for _, load in pending) >= room:
+            yield pending.popleft()[0].result()
+    while pending:
+        yield pending.popleft()[0].result()
 
 
 @contextmanager
@@ -60,3 +95,32 @@ def threads_a_task(count: int) -> Iterator[None]:
             torch.set_num_threads(count)
         restore.enter_context(threadpool_limits(count, user_api="blas"))
         yield
+
+
+class Budget:
+    """A limit on how much of something all threads hold at once. Whoever needs more than all of it goes alone."""
+
+    def __init__(self, total: int) -> None:
+        self._total = total
+        self._held: dict[int, int] = {}
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def taking(self, amount: int) -> Iterator[None]:
+        thread = threading.get_ident()
+        if thread in self._held:
+            yield
+            return
+        with self._changed:
+            self._changed.wait_for(lambda: not self._held or sum(self._held.values()) + amount <= self._total)
+            self._held[thread] = amount
+        try:
+            yield
+        finally:
+            with self._changed:
+                del self._held[thread]
+                self._changed.notify_all()
+
+
+FULL_SIZE_PIXELS = Budget(75_000_000)
+"""Work on a full-size photo takes up to 15 bytes a pixel. This keeps it near 1 GB on any number of cores."""

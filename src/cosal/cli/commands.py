@@ -2,25 +2,19 @@
 
 import json
 import sys
+import warnings
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from cosal.cli.display import count, progress_bars, say, show_log_messages, show_scores
+from cosal.cli import options as o
+from cosal.cli.display import progress_bars, say, show_log_messages, show_scores, show_skipped, show_summary
 from cosal.errors import CosalError, UsageError
 
+INTERRUPTED = 130
+
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-
-
-Output = Annotated[Path, typer.Option("--output", "-o", metavar="OUT", help="The folder to write to.")]
-MethodName = Annotated[
-    str | None, typer.Option("--method", metavar="NAME", help="consensus (the default), saef or saef-stcnn.")
-]
-Weights = Annotated[
-    Path | None,
-    typer.Option(metavar="DIR", envvar="COSAL_WEIGHTS", help="A folder of weights, in place of the hub's cache."),
-]
 
 
 def _show_version(wanted: bool) -> None:
@@ -40,55 +34,120 @@ def _options(
 
 @app.command()
 def run(
-    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Folders of photos, or photos.")],
-    output: Output,
-    method: MethodName = None,
-    quality: Annotated[str, typer.Option(metavar="fast|best", help="best takes more time over each photo.")] = "fast",
-    assume_present: Annotated[
-        bool, typer.Option("--assume-present", help="Mark an object in every photo, as the saef methods always do.")
-    ] = False,
-    save: Annotated[str, typer.Option(metavar="KIND,...", help="Any of maps and masks.")] = "maps,masks",
-    settings: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One of the method's settings.")
-    ] = None,
-    proposals: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="DIR", help="Your own saliency maps for saef to fuse, laid out like the input."),
-    ] = None,
-    device: Annotated[str, typer.Option(metavar="auto|cpu|cuda|mps", help="Where the networks run.")] = "auto",
-    weights: Weights = None,
+    inputs: o.Inputs,
+    output: o.Output,
+    method: o.MethodName = None,
+    quality: o.Quality = None,
+    assume_present: o.AssumePresent = False,
+    settings: o.Settings = None,
+    labels: o.Labels = None,
+    label_class: o.LabelClass = None,
+    proposals: o.Proposals = None,
+    model: o.Model = None,
+    save: o.Save = "maps,masks,report",
+    cutout_format: o.CutoutFormat = None,
+    background: o.Background = None,
+    crop: o.Crop = None,
+    yolo: o.Yolo = None,
+    stages: o.Stages = None,
+    device: o.Device = "auto",
+    weights: o.Weights = None,
+    cluster: o.Cluster = None,
 ) -> None:
-    """Mark the common object. Each folder of photos is one group."""
-    from cosal import jobs
-    from cosal.api import DEFAULT_METHOD, Detector
-    from cosal.methods.registry import parse_settings
+    """Mark the common object. Each folder of photos is one group. Run it again to resume."""
+    from cosal import api, jobs
 
-    method = method or DEFAULT_METHOD
-    flags: dict[str, Any] = {"quality": quality} if quality != "fast" else {}
-    if assume_present and "assume_present" in type(parse_settings(method, {})).model_fields:
-        flags["assume_present"] = True
-    values = parse_settings(method, flags | _parse_pairs(settings or [])).model_dump()
-    detector = Detector(method, device=device, weights=weights, **values)
+    if model and method not in (None, api.DEFAULT_METHOD):
+        raise UsageError(f"a saved model brings its own method, so --method {method} cannot apply")
+    values = o.method_settings(method, quality, assume_present, settings)
+    if model:
+        marker: api.Model | api.Detector = api.load(model, device=device, weights=weights, **values)
+    else:
+        marker = api.Detector(method or api.DEFAULT_METHOD, device=device, weights=weights, **values)
     with progress_bars(jobs.ALL_PHOTOS) as progress:
         summary = jobs.run(
             inputs,
             output,
-            detector,
-            save=[kind.strip() for kind in save.split(",") if kind.strip()],
+            marker,
+            save=save,
+            labels=labels,
+            label_class=label_class or (),
             proposals={str(folder): folder for folder in proposals or []},
+            cluster=cluster,
             progress=progress,
-            on_skip=lambda photo: say(f"skipped {photo.path}: {photo.reason}", "yellow"),
+            on_skip=show_skipped,
+            **o.given(cutout_format=cutout_format, background=background, crop=crop, yolo=yolo, stages=stages),
         )
-    for image in summary.images:
-        if image.note:
-            say(f"{image.path}: {image.note}")
-    absent = sum(not image.present for image in summary.images)
-    say(
-        f"{count(len(summary.images), 'photo')} in {count(summary.groups, 'group')} written to {output}: "
-        f"{absent} without the object, {len(summary.skipped)} skipped"
-    )
-    if summary.skipped:
-        raise typer.Exit(1)
+    show_summary(summary, output)
+    raise typer.Exit(bool(summary.skipped))
+
+
+@app.command()
+def export(
+    output: o.Finished,
+    save: o.Save,
+    cutout_format: o.CutoutFormat = None,
+    background: o.Background = None,
+    crop: o.Crop = None,
+    yolo: o.Yolo = None,
+    stages: o.Stages = None,
+) -> None:
+    """Add formats to a finished run, without detecting again."""
+    from cosal import jobs
+
+    options = o.given(cutout_format=cutout_format, background=background, crop=crop, yolo=yolo, stages=stages)
+    with progress_bars("writing") as progress:
+        summary = jobs.export(output, save, progress=progress, on_skip=show_skipped, **options)
+    show_summary(summary, output)
+    raise typer.Exit(bool(summary.skipped))
+
+
+@app.command()
+def fit(
+    inputs: o.Inputs,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The .safetensors file to write.")],
+    quality: o.Quality = None,
+    settings: o.Settings = None,
+    labels: o.Labels = None,
+    label_class: o.LabelClass = None,
+    device: o.Device = "auto",
+    weights: o.Weights = None,
+) -> None:
+    """Learn one group's object, for `cosal run --model` to mark in other photos."""
+    from cosal.api import Detector
+    from cosal.store.models import check_model_path
+
+    check_model_path(output)
+    if len(inputs) > 1 and any(path.is_dir() for path in inputs):
+        raise UsageError("a model learns from one group: name one folder, or only photos")
+    detector = Detector(device=device, weights=weights, **o.method_settings(None, quality, False, settings))
+    with warnings.catch_warnings(record=True) as skipped, progress_bars("reading") as progress:
+        photos = inputs[0] if len(inputs) == 1 else inputs
+        detector.fit(photos, labels, label_class=label_class or (), progress=progress).save(output)
+    for warning in skipped:
+        say(str(warning.message), "yellow")
+    say(f"model written to {output}")
+    raise typer.Exit(any(str(warning.message).startswith("skipped") for warning in skipped))
+
+
+@app.command()
+def review(
+    output: o.Finished,
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="By default, any free one.")] = 0,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the page's address.")] = False,
+    device: o.Device = "auto",
+    weights: o.Weights = None,
+) -> None:
+    """Check a run in the browser, fix a photo, and let its group follow."""
+    from cosal.review.server import serve
+
+    def announce(address: str) -> None:
+        print(address, flush=True)
+        say("Corrections are saved as you make them. Ctrl-C stops the review.")
+        if not no_browser:
+            typer.launch(address)
+
+    serve(output, port, device, weights, announce)
 
 
 @app.command("eval")
@@ -125,7 +184,7 @@ def evaluate(
 
 
 @app.command()
-def demo(output: Output = Path("cosal-demo"), method: MethodName = None, weights: Weights = None) -> None:
+def demo(output: o.Output = Path("cosal-demo"), method: o.MethodName = None, weights: o.Weights = None) -> None:
     """Make a small group of photos, and mark their common object."""
     from cosal.demo import DESCRIPTION, write_demo
 
@@ -138,9 +197,9 @@ def demo(output: Output = Path("cosal-demo"), method: MethodName = None, weights
 def download(
     names: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[NAME]...", help="dinov2, dinov2-base, resnet50 or vgg16. By default all."),
+        typer.Argument(metavar="[NAME]...", help="dinov2, dinov2-base, sam, resnet50 or vgg16. By default all."),
     ] = None,
-    weights: Weights = None,
+    weights: o.Weights = None,
 ) -> None:
     """Fetch pretrained weights for offline use, and print where they are."""
     from cosal.networks.weights import PRETRAINED, download
@@ -151,17 +210,14 @@ def download(
         print(download(PRETRAINED[name], weights))
 
 
-def _parse_pairs(pairs: list[str]) -> dict[str, Any]:
-    if malformed := [pair for pair in pairs if "=" not in pair]:
-        raise UsageError(f"--set takes KEY=VALUE, not {malformed[0]!r}")
-    return {key.strip(): value for key, _, value in (pair.partition("=") for pair in pairs)}
-
-
 def main() -> None:
     """Exit with 0 when all is done, 1 when some of it failed, and 2 when the call was wrong."""
     show_log_messages()
     try:
-        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="cosal", standalone_mode=False))
+        status = app(sys.argv[1:] or ["--help"], prog_name="cosal", standalone_mode=False)
+        if status == INTERRUPTED:
+            say("stopped: the same command goes on from here")
+        sys.exit(int(status or 0))
     except CosalError as error:
         _fail(str(error), 2)
     except OSError as error:

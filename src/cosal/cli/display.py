@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich import progress as bars
@@ -12,7 +13,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 if TYPE_CHECKING:
+    from cosal.jobs import Summary
     from cosal.metrics import Scores
+    from cosal.outputs.format import Skipped
     from cosal.workers import Progress
 
 HEADINGS = {
@@ -27,6 +30,8 @@ HEADINGS = {
     "pixel_accuracy": "acc",
     "corloc": "CorLoc",
 }
+
+MOST_REMARKS = 10
 
 messages = Console(stderr=True, highlight=False, soft_wrap=True)
 
@@ -75,6 +80,27 @@ def progress_bars(overall: str) -> Iterator["Progress"]:
 
     with shown:
         yield report
+
+
+def show_skipped(photo: "Skipped") -> None:
+    say(f"skipped {photo.path}: {photo.reason}", "yellow")
+
+
+def show_summary(summary: "Summary", output: Path) -> None:
+    notes = [f"{image.path}: {image.note}" for image in summary.images if image.note]
+    kept = [f"kept {path}, which you have changed: delete it to get the new one" for path in summary.kept]
+    for remarks in (notes, kept):
+        for remark in remarks[:MOST_REMARKS]:
+            say(remark)
+        if len(remarks) > MOST_REMARKS:
+            say(f"and {len(remarks) - MOST_REMARKS} more like these")
+    absent = sum(not image.present for image in summary.images)
+    finished_before = len(summary.images) + len(summary.skipped) - summary.marked
+    say(
+        f"{count(len(summary.images), 'photo')} in {count(summary.groups, 'group')} written to {output}: "
+        f"{absent} without the object, {len(summary.skipped)} skipped"
+        + (f", {finished_before} finished before" if finished_before > 0 else "")
+    )
 
 
 def show_scores(title: str, rows: Mapping[str, "Scores"]) -> None:

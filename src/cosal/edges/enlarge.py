@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from cosal.maps import resize
+from cosal.maps import log_odds, resize, to_8_bit
 from cosal.values import Array, Map, Pixels
 
 TILE = 8  # In the map's pixels.
@@ -13,15 +13,14 @@ PULL = 9.0  # The logits between a pixel of the background's colour and one of t
 NOISE = 25.0  # Sides whose colours differ by less than this have little say.
 
 
-def enlarge(saliency: Map, pixels: Pixels) -> Map:
-    """Near the edge, each pixel is pulled to the side whose nearby colour it has.
+def enlarge(saliency: Map, pixels: Pixels) -> Array:
+    """The 8-bit map at the photo's size. Near the edge, each pixel is pulled to the side whose nearby colour it has.
 
     Elsewhere nothing changes, so no texture leaks into the map, and the time goes with the outline's length.
     """
     shape = (pixels.shape[0], pixels.shape[1])
-    enlarged = resize(saliency, shape).copy()
-    clipped = np.clip(saliency, 1e-4, 1 - 1e-4)
-    logits = np.log(clipped / (1 - clipped))
+    enlarged = resize(to_8_bit(saliency), shape).copy()
+    logits = log_odds(saliency, 1e-4)
     near_edge = cv2.morphologyEx((logits > 0).view(np.uint8), cv2.MORPH_GRADIENT, np.ones((7, 7), np.uint8))
     fields = _fields(logits, cv2.GaussianBlur(near_edge.astype(np.float32), (3, 3), 0), pixels)
     scale = np.array(shape) / saliency.shape
@@ -38,9 +37,9 @@ def enlarge(saliency: Map, pixels: Pixels) -> Map:
         )
         colours = pixels[top:bottom, left:right].astype(np.float32)
         side = np.clip(np.einsum("ijc,ijc->ij", colours, line[..., :3]) + line[..., 3], -0.5, 0.5)
-        snapped = 0.5 + 0.5 * np.tanh(state[..., 0] + PULL * side)
+        snapped = 127.5 + 127.5 * np.tanh(state[..., 0] + PULL * side)
         tile = enlarged[top:bottom, left:right]
-        tile += state[..., 1] * (snapped - tile)
+        tile[:] = cv2.convertScaleAbs(tile + state[..., 1] * (snapped - tile))
     return enlarged
 
 

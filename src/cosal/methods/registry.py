@@ -9,22 +9,36 @@ from pydantic import ValidationError
 
 from cosal.errors import UsageError
 from cosal.methods.consensus.settings import ConsensusSettings
+from cosal.methods.fass.settings import FassSettings
 from cosal.methods.protocol import Method, Settings
 from cosal.methods.saef.settings import SaefSettings
 from cosal.methods.stcnn.settings import StcnnSettings
 from cosal.networks.placement import Placement
+from cosal.values import Array
 
 
 @dataclass(frozen=True)
 class Registered:
     settings: type[Settings]
     implementation: str
+    learns_from_labels: bool = False
+    storage: str | None = None
+    """What makes its model from saved arrays, if its models serve new photos."""
+
+    def restore(self, arrays: Mapping[str, Array]) -> Any:
+        return resolve_name(self.storage or "")(arrays)
 
 
 METHODS = {
-    "consensus": Registered(ConsensusSettings, "cosal.methods.consensus.method:Consensus"),
+    "consensus": Registered(
+        ConsensusSettings,
+        "cosal.methods.consensus.method:Consensus",
+        True,
+        "cosal.methods.consensus.model:Model.from_arrays",
+    ),
     "saef": Registered(SaefSettings, "cosal.methods.saef.method:Saef"),
     "saef-stcnn": Registered(StcnnSettings, "cosal.methods.stcnn.method:SaefStcnn"),
+    "fass": Registered(FassSettings, "cosal.methods.fass.method:Fass", True),
 }
 
 

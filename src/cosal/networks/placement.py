@@ -31,10 +31,14 @@ def turn_on(device: Device) -> AbstractContextManager[object]:
     return nullcontext() if device == "cpu" else _GPU
 
 
-def choose_device(name: str) -> Device:
-    """Resolve `auto`, and refuse a device that this machine lacks."""
+def checked_device(name: str) -> str:
     if name not in ("auto", *get_args(Device)):
         raise UsageError(f"unknown device {name!r}: choose from auto, {', '.join(get_args(Device))}")
+    return name
+
+
+def choose_device(name: str) -> Device:
+    """Resolve `auto`, and refuse a device that this machine lacks."""
     if name == "cpu" or (name == "auto" and not _may_have_gpu()):
         return "cpu"
     import torch

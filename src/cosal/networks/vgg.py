@@ -46,6 +46,13 @@ class Vgg16Trunk(nn.Module):
         return torch.cat([functional.normalize(fourth), functional.normalize(fifth)], 1).movedim(1, 3)
 
 
+class Vgg16Ends(Vgg16Trunk):
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+        """conv1_2 and conv5_3. Channels last."""
+        first, *_, last = self.blocks(pixels)
+        return first.movedim(1, 3), last.movedim(1, 3)
+
+
 class Vgg16Fcn(nn.Module):
     """FCN-8s with one output. Its scoring layers start at zero, as its authors' do."""
 

@@ -19,9 +19,10 @@ class Pretrained:
 
 DINOV2 = Pretrained("dinov2", "facebook/dinov2-with-registers-small")
 DINOV2_BASE = Pretrained("dinov2-base", "facebook/dinov2-with-registers-base")
+SAM = Pretrained("sam", "facebook/sam2.1-hiera-tiny")
 RESNET50 = Pretrained("resnet50", "microsoft/resnet-50")
 VGG16 = Pretrained("vgg16", "timm/vgg16.tv_in1k")
-PRETRAINED = {weights.name: weights for weights in (DINOV2, DINOV2_BASE, RESNET50, VGG16)}
+PRETRAINED = {weights.name: weights for weights in (DINOV2, DINOV2_BASE, SAM, RESNET50, VGG16)}
 
 
 def locate(weights: Pretrained, folder: Path | None = None) -> Path:

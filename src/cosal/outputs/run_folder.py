@@ -1,88 +1,277 @@
-"""A run's output folder: its maps, its masks and `results.json`."""
+"""A run's output folder: keep its files in step with its results, and touch nothing else."""
 
+import errno
 import json
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass
+import sqlite3
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from cosal.errors import UnreadableImageError, UsageError
+from cosal.outputs.exports import FORMATS, Rendered, Renderer
+from cosal.outputs.format import Context, Marked, Record, Rendering, Run, Skipped
+from cosal.outputs.layout import MANIFEST
+from cosal.outputs.plan import Plan
+from cosal.reading.images import content_digest
+from cosal.result import Result
+from cosal.store.ledger import STATE, Ledger
+from cosal.values import Box, Entry, Group
+from cosal.workers import FULL_SIZE_PIXELS, Progress, Workers, ignore_progress
 
-from cosal.errors import UsageError
-from cosal.maps import to_8_bit
-from cosal.store.files import write_atomically, write_png
-from cosal.values import Box, Entry, Result
-
-MANIFEST = "results.json"
 FORMAT = 1
-KINDS = ("maps", "masks")
+WHOLE_RUN = ""  # The owner of files that are no one photo's.
+ONE_FILES_FAULTS = (errno.ENAMETOOLONG, errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.EILSEQ, errno.EINVAL)
 
 
-@dataclass(frozen=True)
-class ImageRecord:
-    path: str
-    group: str
-    name: str
-    present: bool
-    confidence: float
-    box: Box | None
-    note: str | None
-
-
-@dataclass(frozen=True)
-class SkippedRecord:
-    path: str
-    reason: str
+@contextmanager
+def open_folder(root: Path, must_hold_run: bool = False) -> Iterator["RunFolder"]:
+    """Hold the folder's lock. If no run begins, nothing is left behind."""
+    if root.exists() and not root.is_dir():
+        raise UsageError(f"{root} is a file, not a folder")
+    no_run = UsageError(f"{root} holds no run: give the folder that `cosal run -o` wrote")
+    if must_hold_run and not (root / STATE).is_dir():
+        raise no_run
+    try:
+        ledger = Ledger(root)
+        folder = None
+        try:
+            folder = RunFolder(ledger)
+            if must_hold_run:
+                if folder.earlier is None:
+                    raise no_run
+                folder.begin(folder.earlier)
+            yield folder
+        finally:
+            ledger.close(discard=folder is None or not folder.has_begun)
+    except sqlite3.OperationalError as error:
+        raise OSError(f"cannot write to {root}: {error}") from error
 
 
 class RunFolder:
-    def __init__(self, root: Path, kinds: Collection[str], photos: Sequence[Path]) -> None:
-        """Refuse a folder in which writing would destroy something that no run made."""
-        if unknown := sorted(set(kinds) - set(KINDS)):
-            raise UsageError(f"cannot save {unknown[0]!r}: choose from {', '.join(KINDS)}")
-        if root.exists() and not root.is_dir():
-            raise UsageError(f"{root} is a file, not a folder")
-        for folder in (root / kind for kind in KINDS):
-            resolved = folder.resolve()
-            if any(photo.resolve().is_relative_to(resolved) for photo in photos):
-                raise UsageError(f"some inputs lie in {folder}, where outputs go: choose another output folder")
-        if not _is_run(root):
-            for taken in (root / name for name in (MANIFEST, *kinds)):
-                if taken.is_file() or (taken.is_dir() and any(taken.iterdir())):
-                    raise UsageError(f"{taken} is not from a cosal run: choose another output folder")
-        self.root = root
-        self.kinds = kinds
+    """One thread at a time may use it."""
 
-    def write_result(self, entry: Entry, result: Result) -> ImageRecord:
-        name = entry.name
-        if "maps" in self.kinds:
-            write_png(self.root / "maps" / f"{name}.png", to_8_bit(result.map))
-        if "masks" in self.kinds:
-            write_png(self.root / "masks" / f"{name}.png", result.mask * np.uint8(255))
-        confidence = round(result.confidence, 4)
-        return ImageRecord(str(result.path), result.group, name, result.present, confidence, result.box, result.note)
+    plan: Plan
+    renderer: Renderer
 
-    def write_manifest(
-        self, method: str, settings: Mapping[str, Any], images: Sequence[ImageRecord], skipped: Sequence[SkippedRecord]
-    ) -> None:
-        manifest = {
-            "format": FORMAT,
-            "method": method,
-            "settings": settings,
-            "images": [asdict(image) for image in images],
-            "skipped": [asdict(photo) for photo in skipped],
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger, self.root = ledger, ledger.root
+        self.earlier = Plan.stored(ledger)
+        self.has_begun = False
+        self.kept: dict[str, None] = {}
+        """The files that were left alone because someone has changed them."""
+        self._outcomes: dict[str, dict[str, Any]] = ledger.notes("outcomes")
+
+    def check(self, plan: Plan) -> None:
+        """Refuse a plan under which writing would destroy something."""
+        if self.earlier:
+            plan.check_continues(self.earlier, self.root)
+        context, formats = self._renderer(plan).context, [FORMATS[kind] for kind in plan.exports.kinds]
+        paths = [each.path(entry, context) for each in formats for entry in plan.entries.values()]
+        wanted = [path for path in (MANIFEST, *(each.summary for each in formats), *paths) if path]
+        if taken := self.ledger.foreign(wanted):
+            raise UsageError(
+                f"{self.root / taken[0]} is not from a cosal run: move it, or choose another output folder"
+            )
+
+    def begin(self, plan: Plan) -> None:
+        """Take up a plan that has been checked, and drop the results of photos that have left it."""
+        self.plan, self.renderer, self.has_begun = plan, self._renderer(plan), True
+        self.ledger.remove_drafts()
+        with self.ledger.together():
+            if plan is not self.earlier:
+                plan.store(self.ledger)
+            for name in (self._outcomes.keys() | self.ledger.owners()) - plan.entries.keys() - {WHOLE_RUN}:
+                self._clear(name)
+                self.ledger.set_note("digests", name, None)
+
+    def unfinished(self, group: Group) -> list[Entry]:
+        """The photos that a run has to mark. What a review changed is marked afresh, from its labels."""
+        outcomes = [self.outcome(entry) for entry in group.entries]
+        is_reviewed = any(outcome and outcome.get("reviewed") for outcome in outcomes)
+        return [
+            entry
+            for entry, outcome in zip(group.entries, outcomes, strict=True)
+            if is_reviewed or outcome is None or outcome.get("retry")
+        ]
+
+    def outcome(self, entry: Entry) -> dict[str, Any] | None:
+        outcome = self._outcomes.get(entry.name)
+        return outcome if outcome and outcome["fingerprint"] == self.plan.fingerprints[entry.group] else None
+
+    def has_result(self, entry: Entry) -> bool:
+        return "shape" in (self.outcome(entry) or ())
+
+    def put(self, entry: Entry, rendered: Rendered, reviewed: bool = False) -> Skipped | None:
+        """The result is stored first. Whatever a crash leaves unwritten is then `due`."""
+        with self.ledger.together():
+            self.ledger.set_blobs(entry.name, rendered.blobs)
+            stamp = {"fingerprint": self.plan.fingerprints[entry.group], "reviewed": reviewed}
+            self._set_outcome(entry.name, rendered.facts | stamp)
+            for kind in FORMATS:
+                self.ledger.set_note(f"recipes {kind}", entry.name, None)
+        reason = self.write(entry, rendered.renderings)
+        return self.skip(entry, reason, retry=True) if reason and not reviewed else None
+
+    def skip(self, entry: Entry, reason: str, retry: bool) -> Skipped:
+        with self.ledger.together():
+            self._clear(entry.name)
+            self._set_outcome(
+                entry.name, {"fingerprint": self.plan.fingerprints[entry.group], "reason": reason, "retry": retry}
+            )
+        return Skipped(self.plan.paths[entry.name], reason)
+
+    def stored(self, entry: Entry) -> Rendered:
+        """A finished photo's result, with none of its renderings."""
+        return Rendered(self._outcomes[entry.name], self.ledger.blobs(entry.name), {})
+
+    def marked(self, entry: Entry) -> Marked:
+        return marked_of(entry, self.stored(entry))
+
+    def due(self, entries: Iterable[Entry]) -> list[tuple[Entry, list[str]]]:
+        """Those of these photos, and of their formats, whose files are missing or out of date."""
+
+        def is_due(entry: Entry, kind: str) -> bool:
+            if self.ledger.note(f"recipes {kind}", entry.name) != self.renderer.recipe(entry, kind):
+                return True
+            return not all((self.root / path).exists() for path in self.ledger.files_of(entry.name, kind))
+
+        kinds = self.plan.exports.kinds
+        finished = filter(self.has_result, entries)
+        return [(entry, wanted) for entry in finished if (wanted := [kind for kind in kinds if is_due(entry, kind)])]
+
+    def render(self, job: tuple[Marked, Collection[str]]) -> dict[str, Rendering] | str:
+        """The renderings, or why there are none. This alone may be called from any thread."""
+        marked, kinds = job
+        try:
+            if any(FORMATS[kind].reads_photo for kind in kinds):
+                check_unchanged(marked.entry)
+            with FULL_SIZE_PIXELS.taking(marked.result.shape[0] * marked.result.shape[1]):
+                return self.renderer.render(marked, kinds)
+        except (UnreadableImageError, ValueError) as error:
+            return getattr(error, "reason", str(error))
+
+    def write(self, entry: Entry, renderings: Mapping[str, Rendering]) -> str | None:
+        """Returns why not, if the fault is this photo's alone, such as too long a name."""
+        try:
+            with self.ledger.together():
+                for kind, rendering in renderings.items():
+                    self.ledger.set_note(f"recipes {kind}", entry.name, None)
+                    self._replace(entry.name, kind, rendering.files)
+                    self.ledger.set_note(f"fragments {kind}", entry.name, rendering.fragment)
+                    self.ledger.set_note(f"recipes {kind}", entry.name, self.renderer.recipe(entry, kind))
+        except OSError as error:
+            if error.errno not in ONE_FILES_FAULTS:
+                raise
+            return f"its outputs cannot be written: {error.strerror}"
+        return None
+
+    def refresh(self, progress: Progress = ignore_progress) -> list[Skipped]:
+        """Write all that is due from stored results. Returns the photos for which that failed."""
+        due, failed = self.due(self.plan.entries.values()), []
+        rendered = Workers(progress).map(
+            "writing", self.render, ((self.marked(e), kinds) for e, kinds in due), len(due)
+        )
+        for (entry, _), renderings in zip(due, rendered, strict=True):
+            if reason := renderings if isinstance(renderings, str) else self.write(entry, renderings):
+                failed.append(Skipped(self.plan.paths[entry.name], reason))
+        return failed
+
+    def check_complete(self) -> None:
+        if not all(map(self.outcome, self.plan.entries.values())):
+            raise UsageError(f"the run in {self.root} is not finished: repeat its command first")
+
+    def run(self) -> Run:
+        images, skipped = [], []
+        for entry in self.plan.entries.values():
+            if "reason" in (outcome := self.outcome(entry) or {}):
+                skipped.append(Skipped(self.plan.paths[entry.name], outcome["reason"]))
+            elif outcome:
+                images.append(self.record(entry))
+        complete = len(images) + len(skipped) == len(self.plan.entries)
+        return Run(self.plan.method, self.plan.settings, images, skipped, complete)
+
+    def record(self, entry: Entry) -> Record:
+        facts = self._outcomes[entry.name]
+        (height, width), box = facts["shape"], facts["box"] and Box(*facts["box"])
+        place = self.plan.paths[entry.name], entry.group, entry.name, entry.file_name, entry.category
+        return Record(
+            *place,
+            width,
+            height,
+            bool(box),
+            facts["confidence"],
+            box,
+            facts["labelled"],
+            facts["note"],
+            facts["details"],
+        )
+
+    def publish(self) -> Run:
+        """Write the files that describe the whole run. Those that other tools read exist only while it is complete."""
+        run = self.run()
+        manifest = {"format": FORMAT, **_as_dict(run)}
+        files = {
+            MANIFEST: json.dumps(manifest, indent=1 if len(run.images) <= 5000 else None, default=_as_dict).encode()
         }
-        write_atomically(self.root / MANIFEST, json.dumps(manifest, indent=1).encode())
+        for kind in self.plan.exports.kinds:
+            if (path := FORMATS[kind].summary) and run.complete:
+                files[path] = FORMATS[kind].summarize(
+                    run, self.ledger.notes(f"fragments {kind}"), self.renderer.context
+                )
+        with self.ledger.together():
+            self._replace(WHOLE_RUN, "summary", files)
+        return run
+
+    def _renderer(self, plan: Plan) -> Renderer:
+        categories = sorted({group.entries[0].category for group in plan.groups})
+        context = Context(
+            self.root.resolve(), plan.exports.options, {name: number for number, name in enumerate(categories)}
+        )
+        return Renderer(plan.exports.kinds, context)
+
+    def _clear(self, name: str) -> None:
+        self._set_outcome(name, None)
+        self.ledger.set_blobs(name, {})
+        for kind in FORMATS:
+            self._replace(name, kind, {})
+            self.ledger.set_note(f"recipes {kind}", name, None)
+            self.ledger.set_note(f"fragments {kind}", name, None)
+
+    def _replace(self, name: str, kind: str, files: Mapping[str, bytes]) -> None:
+        self.kept |= dict.fromkeys(self.ledger.replace_files(name, kind, files))
+
+    def _set_outcome(self, name: str, outcome: dict[str, Any] | None) -> None:
+        self.ledger.set_note("outcomes", name, outcome)
+        self._outcomes.pop(name, None)
+        if outcome:
+            self._outcomes[name] = outcome
 
 
-def holds_outputs(folder: Path) -> bool:
-    """Whether these are some run's maps or masks, which are never taken for photos."""
-    return folder.name in KINDS and _is_run(folder.parent)
+def marked_of(entry: Entry, stored: Rendered) -> Marked:
+    facts, blobs = stored.facts, stored.blobs
+    result = Result(
+        entry.source,
+        entry.group,
+        tuple(facts["shape"]),
+        facts["box"] and Box(*facts["box"]),
+        **{name: facts[name] for name in ("confidence", "labelled", "note", "details")},
+        map_png=blobs["map"],
+        mask_png=blobs["mask"],
+    )
+    return Marked(
+        entry, result, {title.removeprefix("stage "): png for title, png in blobs.items() if title.startswith("stage ")}
+    )
 
 
-def _is_run(root: Path) -> bool:
-    try:
-        manifest = json.loads((root / MANIFEST).read_bytes())
-    except (OSError, ValueError):
-        return False
-    return isinstance(manifest, dict) and manifest.keys() >= {"format", "method", "images", "skipped"}
+def check_unchanged(entry: Entry) -> None:
+    if (digest := content_digest(entry.source)) != entry.digest:
+        cause = (
+            "it has changed since the run: run cosal again" if digest else "it has been moved or deleted since the run"
+        )
+        raise UnreadableImageError(entry.source, cause, lasting=False)
+
+
+def _as_dict(value: Any) -> dict[str, Any]:
+    return {field.name: getattr(value, field.name) for field in fields(value)}

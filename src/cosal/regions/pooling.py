@@ -1,5 +1,6 @@
 """Pool a network's feature maps over regions, without enlarging them to the photo's size."""
 
+import cv2
 import numpy as np
 
 from cosal.regions.partition import Regions
@@ -14,6 +15,8 @@ def max_pool(regions: Regions, features: Array) -> Array:
 
 def mean_pool(regions: Regions, features: Array) -> Array:
     """As `max_pool`, with the mean."""
+    if features.shape[0] * features.shape[1] > regions.labels.size / 16:  # A fine map has too many cells to count.
+        return regions.mean(cv2.resize(features, regions.labels.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT))
     shares = (_overlaps(regions, features) / regions.sizes[:, None]).astype(np.float32)
     return shares @ features.reshape(-1, features.shape[2])
 

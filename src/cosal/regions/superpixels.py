@@ -6,11 +6,20 @@ import cv2
 import numpy as np
 from skimage import measure, segmentation
 
+from cosal.maps import shape_with_long_side
 from cosal.regions.partition import Regions
-from cosal.values import Array, Pixels
+from cosal.values import Array, Pixels, Shape
 
+ANALYSIS_SIDE = 320
+NARROWEST_SIDE = 64
 MOST_SEGMENTS = 100
 SMALLEST_SEGMENT = 200
+
+
+def analysis_shape(shape: tuple[int, ...]) -> Shape:
+    """The size at which a photo is cut up. A narrow one is stretched, so that no stage needs a case for slivers."""
+    height, width = shape_with_long_side(shape, ANALYSIS_SIDE)
+    return max(height, NARROWEST_SIDE), max(width, NARROWEST_SIDE)
 
 
 def to_lab(pixels: Pixels) -> Array:

@@ -5,6 +5,7 @@ from functools import cache
 
 import cv2
 import numpy as np
+from skimage.feature import local_binary_pattern
 
 from cosal.maps import min_max
 from cosal.regions.partition import Regions
@@ -41,6 +42,11 @@ class Appearance:
         """Regions x 39: mean colours, mean responses, and the histogram of strongest filters."""
         votes = regions.histogram(self.strongest, self.responses.shape[2]) / regions.sizes[:, None]
         return np.hstack([regions.mean(self.colours), regions.mean(self.responses), votes])
+
+
+def local_binary_patterns(pixels: Pixels) -> Array:
+    """For each pixel, one bit for each of its 8 neighbours at radius 1: whether it is at least as light."""
+    return local_binary_pattern(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), 8, 1).astype(np.uint8)
 
 
 @cache

@@ -2,24 +2,26 @@
 
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import cv2
-
+from cosal.maps import to_png
 from cosal.values import Array
+
+DRAFT = ".cosal-draft-"
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Give a hidden path to write to, which takes the place of `path` once the block has ended well."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+    draft = path.with_name(f"{DRAFT}{uuid.uuid4().hex}{path.suffix}")
     try:
         yield draft
         draft.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -28,5 +30,10 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def write_png(path: Path, image: Array) -> None:
-    """Grey or RGB."""
-    write_atomically(path, cv2.imencode(".png", image if image.ndim == 2 else image[..., ::-1])[1].tobytes())
+    write_atomically(path, to_png(image))
+
+
+def remove_drafts(folder: Path) -> None:
+    """Those that a killed process left."""
+    for draft in folder.glob(f"{DRAFT}*"):
+        draft.unlink()

@@ -1,6 +1,6 @@
 """One photo as the group sees it: patches, clustered into parts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isqrt
 
 import cv2
@@ -42,14 +42,24 @@ class Description:
         """In patches of the training grid, whatever this photo's own grid."""
         return np.bincount(self.part_of, minlength=PARTS).astype(np.float32) * (GRID / self.grid) ** 2
 
+    def through(self, lens: Array) -> "Description":
+        return replace(self, descriptors=unit(self.descriptors @ lens), parts=unit(self.parts @ lens))
+
     def part_means(self, values: Array) -> Array:
         sums, counts = (np.bincount(self.part_of, weights, PARTS) for weights in (values, None))
         return (sums / np.maximum(counts, 1)).astype(np.float32)
 
     def part_colours(self) -> Array:
         """Parts x bins: the share of each part that has each colour."""
-        cells = self.part_of[:, None] * COLOUR_BINS + self.colours
-        counts = np.bincount(cells.ravel(), minlength=PARTS * COLOUR_BINS).reshape(PARTS, -1).astype(np.float32)
+        return self._colour_shares(self.part_of, PARTS)
+
+    def patch_colours(self) -> Array:
+        """Patches x bins, of unit length: the root of each colour's share."""
+        return np.sqrt(self._colour_shares(np.arange(self.grid**2), self.grid**2))
+
+    def _colour_shares(self, owners: Array, count: int) -> Array:
+        cells = owners[:, None] * COLOUR_BINS + self.colours
+        counts = np.bincount(cells.ravel(), minlength=count * COLOUR_BINS).reshape(count, -1).astype(np.float32)
         return counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
 
 

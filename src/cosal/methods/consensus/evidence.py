@@ -1,58 +1,15 @@
 """What a group's photos say about each patch of one photo, given a belief about where their object is."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from cosal.methods.consensus.description import PARTS, Description, unit
+from cosal.methods.consensus.gallery import Gallery
 from cosal.values import Array
 
 RIDGE = 3.0
-SAME_SHOT = 0.9  # Saved again, resized or cropped a little, a photo keeps a sameness above this.
-SAME_PHOTO = 0.99
-
-
-@dataclass(frozen=True, eq=False)
-class Gallery:
-    """The parts of a group's reference photos. Every array is photos x parts (x channels)."""
-
-    parts: Array
-    areas: Array
-    objectness: Array
-    colours: Array
-
-    @classmethod
-    def of(cls, photos: Sequence[Description]) -> "Gallery":
-        return cls(
-            np.stack([photo.parts for photo in photos]),
-            np.stack([photo.areas for photo in photos]),
-            np.stack([photo.part_means(photo.objectness) for photo in photos]),
-            np.stack([photo.part_colours() for photo in photos]),
-        )
-
-    def similarities(self, photo: Description) -> Array:
-        """Gallery photos x their parts x the photo's parts."""
-        return (self.parts.reshape(-1, self.parts.shape[2]) @ photo.parts.T).reshape(-1, PARTS, PARTS)
-
-    def sameness(self, photo: Description, similarities: Array) -> Array:
-        """For each gallery photo, how fully it and `photo` match each other, in background and in objects."""
-        areas = photo.areas
-        ours = np.stack([areas, areas * (photo.part_means(photo.objectness) + 1e-3)])
-        theirs = np.stack([self.areas, self.areas * (self.objectness + 1e-3)])
-        found_there = ours @ similarities.max(axis=1).T / ours.sum(axis=1, keepdims=True)
-        found_here = (theirs * similarities.max(axis=2)).sum(axis=2) / theirs.sum(axis=2)
-        return np.minimum(found_there, found_here).min(axis=0)
-
-
-def sort_into_shots(photos: Sequence[Description]) -> list[list[Description]]:
-    """Put each photo with the first earlier one that it is a near copy of."""
-    gallery = Gallery.of(photos)
-    shots: dict[int, list[Description]] = {}
-    for index, photo in enumerate(photos):
-        sameness = gallery.sameness(photo, gallery.similarities(photo))
-        shots.setdefault(next((first for first in shots if sameness[first] >= SAME_SHOT), index), []).append(photo)
-    return list(shots.values())
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,12 +26,24 @@ class Comparison:
     """The same, lowered where the colours differ."""
 
     @classmethod
-    def of(cls, photo: Description, gallery: Gallery, same_shot: float) -> "Comparison":
+    def of(cls, photo: Description, gallery: Gallery, own: int) -> "Comparison":
         similarities = gallery.similarities(photo)
-        own = int(np.append(gallery.sameness(photo, similarities), same_shot).argmax())
         others = np.flatnonzero(np.arange(len(similarities)) != own)
         colour = np.sqrt(gallery.colours[others]) @ np.sqrt(photo.part_colours()).T
         return cls(photo, own, others, similarities[others], similarities[others] * colour)
+
+
+class Cues(NamedTuple):
+    """What one belief says about each patch of a photo."""
+
+    score: Array
+    """The classifier's, where a usual photo's best part has 1."""
+    own_score: Array
+    """The same, where this photo's best patch has 1."""
+    likeness: Array
+    """To the object's prototype, where a usual photo's best part has 1."""
+    rest: Array
+    """11 x patches: plain likenesses, matches and colours."""
 
 
 class Belief:
@@ -89,30 +58,21 @@ class Belief:
         sizes = np.sqrt(gallery.areas)
         inside, outside = weights * sizes, (1 - weights) * sizes
         self.classifiers, self.offsets = _ridge_leaving_each_out(gallery.parts, weights, sizes)
-        self.prototypes, self.backgrounds = (
-            unit(_leaving_each_out(_shares(side)[:, None] @ gallery.parts)[:, 0]) for side in (inside, outside)
-        )
-        shows_object = weights.max(axis=1) >= 0.5 * weights.max()
-        self.usual_score, self.usual_likeness = (
-            max(float(np.median(values.max(axis=1)[shows_object])), 0.02)
-            for values in (
-                np.einsum("pkd,pd->pk", gallery.parts, self.classifiers[:-1]) + self.offsets[:-1, None],
-                np.einsum("pkd,pd->pk", gallery.parts, self.prototypes[:-1]),
-            )
-        )
+        self.prototypes, self.backgrounds = _prototypes(gallery, weights), _prototypes(gallery, 1 - weights)
+        scores = np.einsum("pkd,pd->pk", gallery.parts, self.classifiers[:-1]) + self.offsets[:-1, None]
+        self.usual_score, self.usual_likeness = _usual_best(scores, weights), usual_likeness(gallery, weights)
         self.colours, self.background_colours = (
             (_shares(side * sizes)[:, None] @ gallery.colours)[:, 0] for side in (inside, outside)
         )
 
-    def cues(self, comparison: Comparison) -> Array:
-        """14 x patches."""
+    def cues(self, comparison: Comparison) -> Cues:
         photo, own, others = comparison.photo, comparison.own, comparison.others
         directions = np.stack([self.classifiers[own], self.prototypes[own], self.backgrounds[own]])
         score, likeness, background = directions @ photo.descriptors.T
         score += self.offsets[own]
 
         weights = np.minimum(1.5 * self.weights[others], 1)
-        shows_object = weights.max(axis=1) >= 0.5 * weights.max()
+        shows_object = _shows_object(weights)
         penalty = (1 - weights[shows_object])[..., None]
         semantic, visual = (
             np.sort((similarity[shows_object] - penalty).max(axis=1).clip(min=0), axis=0)
@@ -134,16 +94,31 @@ class Belief:
             (usual_colours - np.log(self.background_colours[others].mean(axis=0) + 2e-3)) / 6,
             (np.log(colours).mean(axis=0) - usual_colours) / 2,
         ]
-        by_patch = [
+        by_patch = [likeness, background, np.full_like(score, self.usual_likeness)]
+        colour_cues = np.array(by_colour)[:, photo.colours].mean(axis=2)
+        return Cues(
             np.clip(score / self.usual_score, -1, 2),
             np.clip(score / max(score.max(), 0.02), -1, 1),
             np.clip(likeness / self.usual_likeness, -1, 2),
-            likeness,
-            background,
-            np.full_like(score, self.usual_likeness),
-        ]
-        colour_cues = np.array(by_colour)[:, photo.colours].mean(axis=2)
-        return np.vstack([*by_patch, np.array(by_part)[:, photo.part_of], colour_cues])
+            np.vstack([*by_patch, np.array(by_part)[:, photo.part_of], colour_cues]),
+        )
+
+
+def usual_likeness(gallery: Gallery, weights: Array) -> float:
+    """How like the other photos' object the best part of a usual photo is."""
+    return _usual_best(np.einsum("pkd,pd->pk", gallery.parts, _prototypes(gallery, weights)[:-1]), weights)
+
+
+def _usual_best(values: Array, weights: Array) -> float:
+    return max(float(np.median(values.max(axis=1)[_shows_object(weights)])), 0.02)
+
+
+def _shows_object(weights: Array) -> Array:
+    return weights.max(axis=1) >= 0.5 * weights.max()
+
+
+def _prototypes(gallery: Gallery, weights: Array) -> Array:
+    return unit(_leaving_each_out(_shares(weights * np.sqrt(gallery.areas))[:, None] @ gallery.parts)[:, 0])
 
 
 def _shares(weights: Array) -> Array:

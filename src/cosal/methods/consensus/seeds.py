@@ -1,23 +1,28 @@
 """Decide what the group is about: find one thing that every photo has a good match for."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
-from cosal.methods.consensus.description import PARTS, Description, unit
+from cosal.methods.consensus.description import PARTS, unit
+from cosal.methods.consensus.evidence import usual_likeness
+from cosal.methods.consensus.gallery import Gallery
 from cosal.values import Array
 
 CANDIDATES = 96
 WEAKEST_SHARE = 0.6  # Only the weaker matches count, so a thing in every photo beats one that is clear in most.
 OBJECTNESS_POWER = 0.3  # Enough to rule out sky and grass, but not a fork or a couch.
 TEMPERATURE = 0.015
+BACKDROP_OBJECTNESS, BACKDROP_LIKENESS = 0.015, 0.6
+LEAST_LIKENESS = 0.3
+UNLIKE = 0.55
+RIDGE, UNLABELLED_SAY = 1.5, 0.05
 
 
-def find_seeds(photos: Sequence[Description], allowed: Array | None = None) -> Array:
+def find_seeds(gallery: Gallery, allowed: Array | None = None) -> Array:
     """Photos x parts, from 0 to 1: where each photo shows the common thing. `allowed` limits the candidates."""
-    parts = np.stack([photo.parts for photo in photos])
-    objectness = np.stack([photo.part_means(photo.objectness) for photo in photos])
-    count, every_photo = len(photos), np.arange(len(photos))
+    parts, objectness = gallery.parts, gallery.objectness
+    count, every_photo = len(parts), np.arange(len(parts))
     flat = parts.reshape(count * PARTS, -1)
 
     def similarities(vectors: Array) -> Array:
@@ -41,8 +46,59 @@ def find_seeds(photos: Sequence[Description], allowed: Array | None = None) -> A
         scores *= allowed[every_photo, matches].mean(axis=1)
     # Runners-up that resemble the winner are other parts of the same thing, and they fill its seeds out.
     votes = np.exp((scores - scores.max()) / TEMPERATURE) * (concepts @ concepts[scores.argmax()] > 0.4)
-    # A photo whose best match is far weaker than usual may not show the thing at all.
-    trust = np.clip(2.5 * agreement / np.maximum(np.median(agreement, axis=1, keepdims=True), 0.05) - 0.75, 0, 1)
+    trust = _trust(agreement, np.maximum(np.median(agreement, axis=1, keepdims=True), 0.05))
     seeds = np.zeros((count, PARTS), np.float32)
     np.maximum.at(seeds, (every_photo[None], matches), (votes[:, None] * trust).astype(np.float32))
     return seeds
+
+
+def follow_labels(gallery: Gallery, shares: Mapping[int, Array]) -> Array:
+    """Seeds that agree with labels. `shares` has, for some photos, how much of each part their label covers."""
+    labelled, covered = list(shares), np.stack(list(shares.values()))
+    if not covered.any():
+        return _avoiding(gallery, labelled)
+    seeds, weights = np.zeros(gallery.areas.shape, np.float32), np.full(gallery.areas.shape, UNLABELLED_SAY, np.float32)
+    seeds[labelled] = np.minimum(1, covered / np.maximum(covered.max(axis=1, keepdims=True), 0.1))
+    weights[labelled] = 1 + 3 * seeds[labelled]
+    others = np.setdiff1d(np.arange(len(seeds)), labelled)
+    parts = gallery.through(gallery.lens()).parts.reshape(seeds.size, -1)
+    parts = parts - parts.mean(axis=0)
+    # A classifier of the labelled parts picks each other photo's best, and then learns from those too.
+    for _ in range(2 if len(others) else 0):
+        weighted = parts.T * weights.ravel()
+        classifier = np.linalg.solve(
+            weighted @ parts + RIDGE * np.eye(len(weighted), dtype=np.float32), weighted @ seeds.ravel()
+        )
+        scores = (parts @ classifier).reshape(seeds.shape)[others]
+        best = np.maximum(scores.max(axis=1, keepdims=True), 1e-6)
+        seeds[others] = np.clip(2 * scores / best - 0.6, 0, 1) * _trust(best, np.median(best))
+        weights[others] = UNLABELLED_SAY + 0.7 * seeds[others]
+    return seeds
+
+
+def _avoiding(gallery: Gallery, empty: list[int]) -> Array:
+    """Seeds unlike anything in the photos that are known to lack the object."""
+    likeness = (gallery.parts @ gallery.parts[empty].reshape(len(empty) * PARTS, -1).T).max(axis=2)
+    seeds = find_seeds(gallery, likeness <= np.maximum(UNLIKE, likeness.min()))
+    seeds[empty] = 0
+    return seeds
+
+
+def _trust(match: Array, usual: Array) -> Array:
+    """A photo whose best match is far weaker than usual may not show the thing at all."""
+    return np.clip(2.5 * match / usual - 0.75, 0, 1)
+
+
+def are_on_backdrop(gallery: Gallery, seeds: Array) -> bool:
+    """Whether the seeds are much the same everywhere, and nothing like an object."""
+    # One photo has no say: where there is no object at all, some patch of backdrop always stands out.
+    objectness = float(np.sort(seed_objectness(gallery, seeds, axis=1))[:-1].mean())
+    return objectness < BACKDROP_OBJECTNESS and usual_likeness(gallery, seeds) > BACKDROP_LIKENESS
+
+
+def are_on_shared_object(gallery: Gallery, seeds: Array) -> bool:
+    return usual_likeness(gallery, seeds) >= LEAST_LIKENESS and not are_on_backdrop(gallery, seeds)
+
+
+def seed_objectness(gallery: Gallery, seeds: Array, axis: int | None = None) -> Array:
+    return (seeds * gallery.objectness).sum(axis) / (seeds.sum(axis) + 1e-6)

@@ -1,6 +1,6 @@
 """The settings of `consensus`."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -15,3 +15,9 @@ class ConsensusSettings(Settings):
     """How often each photo is judged against the others' latest masks."""
     references: int = Field(96, ge=2, le=256)
     """The most photos that the group's model is built from. Larger groups are sampled by content."""
+
+    largest_group: ClassVar[None] = None
+
+    @property
+    def sample_size(self) -> int:
+        return 2 * self.references  # Near copies among them count once.

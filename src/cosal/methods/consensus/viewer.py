@@ -1,11 +1,11 @@
 """What the networks make of one photo by itself: its description before the group has a say, and its outline after."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from cosal.maps import mask_to_box, resize
-from cosal.methods.consensus.agreement import probability
+from cosal.maps import log_odds, mask_to_box, probability, resize
 from cosal.methods.consensus.description import GRID, Description, unit
 from cosal.networks.backbone import BASE, Backbone
 from cosal.networks.decoding import STRIDE, load_base_describer, load_outliner, load_reader
@@ -15,6 +15,7 @@ from cosal.values import Array, Pixels
 SKIPPED_PATCHES = 176
 SMALL_BACKBONE_WEIGHT = 0.7
 MARGIN, SMALLEST_WINDOW = 0.12, 0.3  # Of the object's size, and of the photo's.
+CLOSE_SAY = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,17 +41,17 @@ class Viewer:
         square, hidden, objectness, descriptors = self._read(pixels)
         return View(square, hidden, objectness, Description.of(descriptors, probability(objectness).ravel(), square))
 
-    def outline(self, view: View, logits: Array) -> Array:
-        """Patch logits in; pixel logits out."""
-        return self._draw(view.pixels, view.hidden, logits)
+    def outline(self, view: View, logits: Array, select: Callable[[View], Array]) -> Array:
+        """Patch logits in; pixel logits out. `select` gives the patch logits of another view of this photo."""
+        return self.draw(view, logits)
+
+    def draw(self, view: View, logits: Array) -> Array:
+        return self._outliner(_square(view.pixels)[None], view.hidden, logits[None, None])[0][0, 0]
 
     def _read(self, pixels: Pixels) -> tuple[Pixels, Array, Array, Array]:
         square = _square(pixels)
         hidden, objectness, descriptors = self._reader(self._backbone(square).features[None])
         return square, hidden, objectness[0, 0], descriptors[0]
-
-    def _draw(self, pixels: Pixels, hidden: Array, logits: Array) -> Array:
-        return self._outliner(_square(pixels)[None], hidden, logits[None, None])[0][0, 0]
 
 
 class CloseViewer(Viewer):
@@ -69,19 +70,19 @@ class CloseViewer(Viewer):
         descriptors = unit(np.hstack([large, SMALL_BACKBONE_WEIGHT * small]))
         return View(pixels, hidden, objectness, Description.of(descriptors, probability(objectness).ravel(), square))
 
-    def outline(self, view: View, logits: Array) -> Array:
+    def outline(self, view: View, logits: Array, select: Callable[[View], Array]) -> Array:
         shape = (view.pixels.shape[0], view.pixels.shape[1])
-        first = resize(super().outline(view, logits), shape).copy()
+        first = resize(self.draw(view, logits), shape).copy()
         box = mask_to_box(first > 0)
         if box is None:
             return first
         window = _widened(box.top, box.bottom, shape[0]), _widened(box.left, box.right, shape[1])
         # Mirrored, so that the second look differs from the first even where the object fills the photo.
-        crop = np.fliplr(view.pixels[window]).copy()
+        closer = self.view(np.fliplr(view.pixels[window]).copy())
         belief = np.fliplr(probability((first + resize(logits, shape))[window] / 2)).copy()
-        cover = resize(belief, (GRID, GRID)).clip(0.003, 0.997)
-        second = self._draw(crop, self._read(crop)[1], np.log(cover / (1 - cover)))
-        first[window] = (first[window] + np.fliplr(resize(second, belief.shape))) / 2
+        before = log_odds(resize(belief, (GRID, GRID)), 0.003)
+        second = self.draw(closer, before + CLOSE_SAY * (select(closer).clip(-6, 6) - before))
+        first[window] += CLOSE_SAY * (np.fliplr(resize(second, belief.shape)) - first[window])
         return first
 
 

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from cosal import proposals
-from cosal.maps import min_max, resize, shape_with_long_side
+from cosal.maps import min_max, resize
 from cosal.methods.saef.likelihood import location_prior, object_saliency, transferred_objectness
 from cosal.methods.saef.settings import ProposalName, SaefSettings
 from cosal.networks.backbone import Backbone
@@ -18,12 +18,10 @@ from cosal.regions.objects import ObjectProposals, propose_objects
 from cosal.regions.partition import Regions
 from cosal.regions.pooling import max_pool, mean_pool
 from cosal.regions.projection import Projection
-from cosal.regions.superpixels import coarse_segments, nest, parents, slic
+from cosal.regions.superpixels import analysis_shape, coarse_segments, nest, parents, slic
 from cosal.regions.texture import Appearance
 from cosal.values import Array, Map, Photo
 
-ANALYSIS_SIDE = 320
-NARROWEST_SIDE = 64  # A narrower photo is stretched, so that no stage needs a case for slivers.
 PATCH_GRID = 32
 
 
@@ -40,7 +38,7 @@ class SaefEncoding:
     saliency: Array
     """The first factor of Eq. 5, for each superpixel."""
     patches: Array | None
-    """DINOv2's features, if a later stage asked for them: layers x rows x columns x channels."""
+    """DINOv2's last features, if a later stage asked for them: rows x columns x channels."""
 
 
 class SaefEncoder:
@@ -55,8 +53,7 @@ class SaefEncoder:
 
     def __call__(self, photo: Photo) -> SaefEncoding:
         settings = self.settings
-        height, width = shape_with_long_side(photo.pixels.shape, ANALYSIS_SIDE)
-        shape = max(height, NARROWEST_SIDE), max(width, NARROWEST_SIDE)
+        shape = analysis_shape(photo.pixels.shape)
         pixels = resize(photo.pixels, shape)
         appearance = Appearance.of(pixels)
         compact, segments = slic(pixels, settings.superpixels), coarse_segments(pixels)
@@ -97,5 +94,5 @@ class SaefEncoder:
             np.dstack(maps),
             objects,
             object_saliency(transferred_objectness(objects), location, settings.location_weight),
-            patches().features.astype(np.float16) if self._keep_patches else None,
+            patches().features[-1].astype(np.float16) if self._keep_patches else None,
         )

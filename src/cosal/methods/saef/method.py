@@ -1,6 +1,6 @@
 """SAEF from end to end."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ from cosal.methods.saef.reconstruction import error_ratios, image_scores, pool, 
 from cosal.methods.saef.settings import SaefSettings
 from cosal.networks.autoencoder import Autoencoder
 from cosal.networks.placement import Placement
-from cosal.values import Array, Map, Photo, Prediction
+from cosal.values import Array, Map, Mask, Photo, Prediction
 from cosal.workers import Workers
 
 
@@ -29,7 +29,6 @@ class SaefModel:
 
 class Saef:
     working_side = 512
-    largest_group = 250
 
     def __init__(self, settings: SaefSettings, placement: Placement, keep_patches: bool = False) -> None:
         self.settings = settings
@@ -38,7 +37,7 @@ class Saef:
     def encode(self, photo: Photo) -> SaefEncoding:
         return self._encoder(photo)
 
-    def fit(self, encodings: Sequence[SaefEncoding], workers: Workers) -> SaefModel:
+    def fit(self, encodings: Sequence[SaefEncoding], labels: Mapping[int, Mask], workers: Workers) -> SaefModel:
         settings = self.settings
         peaks = np.max([encoding.features.max(axis=0) for encoding in encodings], axis=0).clip(min=1e-6)
 
@@ -79,7 +78,6 @@ class Saef:
             fused = sharpen(fused, settings.contrast)
         shares = np.average(weights, axis=0, weights=superpixels.sizes).tolist()
         return fused, {
-            "proposals": dict(zip(encoding.proposal_names, maps, strict=True)),
+            "stages": {**dict(zip(encoding.proposal_names, maps, strict=True)), "saef": fused},
             "weights": dict(zip(encoding.proposal_names, shares, strict=True)),
-            "saef": fused,
         }

@@ -3,20 +3,16 @@
 from collections.abc import Sequence
 from typing import Annotated, Literal, get_args
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from cosal.errors import UsageError
-from cosal.methods.protocol import Settings
+from cosal.methods.protocol import COMMA_SEPARATED, Settings
 
 ProposalName = Literal["rrwr", "gp", "mb_plus", "mst", "milp", "attention"]
 
 
-def _split_commas(value: object) -> object:
-    return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
-
-
 class SaefSettings(Settings):
-    proposals: Annotated[tuple[ProposalName, ...], BeforeValidator(_split_commas)] = get_args(ProposalName)
+    proposals: Annotated[tuple[ProposalName, ...], COMMA_SEPARATED] = get_args(ProposalName)
     """The built-in saliency proposals to fuse, beside any of the user's own."""
     features: Literal["resnet50", "dinov2"] = "dinov2"
     """What describes a superpixel: the paper's ResNet-50 hypercolumns, or DINOv2 patch features."""

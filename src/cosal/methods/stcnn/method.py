@@ -1,8 +1,8 @@
 """SAEF followed by STCNN and the edge stages: Algorithm 1."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import compress
 from typing import Any
@@ -25,7 +25,7 @@ from cosal.networks.vgg import Vgg16Fcn, Vgg16Trunk
 from cosal.networks.weights import VGG16, locate
 from cosal.regions.projection import Projection
 from cosal.regions.superpixels import to_lab
-from cosal.values import Array, Map, Photo, Prediction
+from cosal.values import Array, Map, Mask, Photo, Prediction
 from cosal.workers import Workers, threads_a_task
 
 VGG_SHAPE = (320, 320)
@@ -47,7 +47,6 @@ StcnnModel = dict[bytes, tuple[Map, dict[str, Any]]]
 
 class SaefStcnn:
     working_side = Saef.working_side
-    largest_group = Saef.largest_group
 
     def __init__(self, settings: StcnnSettings, placement: Placement) -> None:
         self.settings, self._placement = settings, placement
@@ -57,19 +56,18 @@ class SaefStcnn:
             locate(VGG16, placement.weights)  # Missing weights should stop a run before its long work.
 
     def encode(self, photo: Photo) -> StcnnEncoding:
-        saef, trunk = self._saef.encode(photo), None
+        saef = self._saef.encode(photo)
+        trunk = saef.patches
         if self._vgg:
             trunk = self._vgg(resize(photo.pixels, VGG_SHAPE)[None])[0][0].astype(np.float16)
-        elif self.settings.trunk == "dinov2" and saef.patches is not None:
-            trunk = saef.patches[-1].copy()
-        return StcnnEncoding(replace(saef, patches=None), trunk)
+        return StcnnEncoding(saef, trunk)
 
-    def fit(self, encodings: Sequence[StcnnEncoding], workers: Workers) -> StcnnModel:
+    def fit(self, encodings: Sequence[StcnnEncoding], labels: Mapping[int, Mask], workers: Workers) -> StcnnModel:
         described = [encoding.saef for encoding in encodings]
-        fused = list(workers.map("fusing", partial(self._saef.fuse, self._saef.fit(described, workers)), described))
+        fused = list(workers.map("fusing", partial(self._saef.fuse, self._saef.fit(described, {}, workers)), described))
         refined = self.refine(encodings, [self._first_map(*pair) for pair in fused], workers)
         return {
-            encoding.photo.digest: (saliency, {**details, "stcnn": saliency})
+            encoding.photo.digest: (saliency, {**details, "stages": {**details["stages"], "stcnn": saliency}})
             for encoding, saliency, (_, details) in zip(described, refined, fused, strict=True)
         }
 
@@ -113,7 +111,7 @@ class SaefStcnn:
         ]
 
     def _first_map(self, fused: Map, details: dict[str, Any]) -> Map:
-        return fused + self.settings.attention_share * (details["proposals"].get("attention", fused) - fused)
+        return fused + self.settings.attention_share * (details["stages"].get("attention", fused) - fused)
 
     def _schedule(self, photos: int, fine_tune: bool) -> Schedule:
         epochs = 60 if fine_tune else max(20, math.ceil(FEWEST_HEAD_STEPS / math.ceil(photos / BATCH)))

@@ -1,0 +1,132 @@
+"""Score variants of the methods on data sets. Each group's scores are kept, so a run resumes and tables share work."""
+
+import hashlib
+import json
+import pickle
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+import cosal
+from benchmarks.data import DataSet
+from cosal.maps import resize, to_8_bit
+from cosal.metrics import ImageScores, Scores, score_image, summarize
+from cosal.store.files import write_atomically
+from cosal.values import Group, Photo
+from cosal.workers import Workers
+
+Value = TypeVar("Value")
+RESULT = "result"
+
+
+@dataclass(frozen=True)
+class Variant:
+    method: str = "consensus"
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    labels: int | str = 0
+    """How many photos of each group have their true mask as a label, or "half". They are not scored."""
+    split: int = 0
+    """The seed that picks them."""
+    encoding: str | None = None
+    """Variants that name the same one encode photos alike, and share that work. By default, it is the method's."""
+    tweak: str = ""
+    """A name for what `proposals` or `patch` does."""
+    proposals: Callable[[DataSet, Group], Mapping[str, Sequence[Any]]] | None = None
+    patch: Callable[[], AbstractContextManager[Any]] = nullcontext
+    stages: bool = False
+    """Whether the maps of its stages are scored too."""
+
+    @property
+    def key(self) -> list[Any]:
+        return [self.method, dict(self.settings), self.labels, self.split, self.tweak, self.stages]
+
+    def labelled(self, group: Group) -> list[int]:
+        """At least one photo is left to score."""
+        size = len(group.entries)
+        count = size // 2 if self.labels == "half" else min(int(self.labels), size - 1)
+        return np.random.default_rng([self.split, size]).permutation(size)[:count].tolist()
+
+
+Scored = dict[str, dict[str, ImageScores]]
+"""By stage, and then by photo."""
+
+
+@dataclass(frozen=True)
+class Bench:
+    sets: Sequence[DataSet]
+    work: Path
+
+    def once(self, key: object, compute: Callable[[], Value]) -> Value:
+        path = self._path(key)
+        if not path.exists():
+            write_atomically(path, pickle.dumps(compute()))
+        return pickle.loads(path.read_bytes())
+
+    def score(self, data: DataSet, variants: Sequence[Variant]) -> list[Scored]:
+        """A group at a time, so that only one group's encodings are in memory."""
+        detectors: dict[str, cosal.Detector] = {}
+        encodings: dict[tuple[str, bytes], Any] = {}
+        scored: list[Scored] = [{} for _ in variants]
+
+        def detector_for(variant: Variant) -> cosal.Detector:
+            encoding = variant.encoding or variant.method
+            name = json.dumps([variant.method, dict(variant.settings), encoding])
+            if name not in detectors:
+                detectors[name] = cosal.Detector(variant.method, **variant.settings)
+                encode = detectors[name].method.encode
+
+                def shared(photo: Photo) -> Any:
+                    if (encoding, photo.digest) not in encodings:
+                        encodings[encoding, photo.digest] = encode(photo)
+                    return encodings[encoding, photo.digest]
+
+                detectors[name].method.encode = shared
+            return detectors[name]
+
+        for number, group in enumerate(data.groups, 1):
+            encodings.clear()
+            for variant, total in zip(variants, scored, strict=True):
+                key = [data.name, [entry.name for entry in group.entries], variant.key]
+                found = self.once(key, lambda v=variant, g=group: _score_group(data, g, v, detector_for(v)))
+                for stage, images in found.items():
+                    total.setdefault(stage, {}).update(images)
+            print(f"{data.name}: {number}/{len(data.groups)} groups", end="\r", flush=True)
+        return scored
+
+    def table(self, data: DataSet, variants: Mapping[str, Variant]) -> dict[str, Scores]:
+        return {
+            title: overall(each)
+            for title, each in zip(variants, self.score(data, list(variants.values())), strict=True)
+        }
+
+    def _path(self, key: object) -> Path:
+        return self.work / "cache" / hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def overall(*scored: Scored, stage: str = RESULT) -> Scores:
+    return summarize([image for each in scored for image in each[stage].values()])
+
+
+def _score_group(data: DataSet, group: Group, variant: Variant, detector: cosal.Detector) -> Scored:
+    truths = [data.truth(entry) for entry in group.entries]
+    labels = {index: truths[index] for index in variant.labelled(group)}
+    proposals = variant.proposals and variant.proposals(data, group)
+    with variant.patch():
+        results = detector.detect([entry.source for entry in group.entries], labels, proposals=proposals)
+
+    def score(index: int) -> dict[str, ImageScores]:
+        result, truth = results[index], truths[index]
+        stages = result.details.get("stages", {}) if variant.stages else {}
+        found = {stage: score_image(to_8_bit(resize(each, truth.shape)), truth, None) for stage, each in stages.items()}
+        return found | {RESULT: score_image(to_8_bit(result.map), truth, result.mask)}
+
+    scored: Scored = {}
+    unlabelled = [index for index in range(len(truths)) if index not in labels]
+    for index, stages in zip(unlabelled, Workers().quietly(score, unlabelled), strict=True):
+        for stage, image in stages.items():
+            scored.setdefault(stage, {})[group.entries[index].name] = image
+    return scored

@@ -1,0 +1,191 @@
+"""Match a user's labels to the photos, and check them all before any long work."""
+
+import filecmp
+import logging
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from os import PathLike
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cosal.errors import UnreadableImageError, UsageError
+from cosal.maps import to_png
+from cosal.reading.groups import Skip, folded, is_image, walk, with_each
+from cosal.reading.masks import read_label_mask
+from cosal.reading.photos import read_shape
+from cosal.values import Entry, Group, Label, Mask, Shape, Source
+from cosal.workers import Workers
+
+if TYPE_CHECKING:
+    from cosal.reading.annotations import Drawing
+
+Labels = str | PathLike[str] | Mapping[Any, Source]
+"""A folder that mirrors the input, a COCO file, or masks by each photo's index, path or name."""
+
+
+@dataclass(frozen=True)
+class _Match:
+    entry: Entry
+    origin: str
+    content: "Source | Drawing"
+
+
+class _Index:
+    """Photos by what a label may call them."""
+
+    def __init__(self, groups: Sequence[Group]) -> None:
+        self.entries = [entry for group in groups for entry in group.entries]
+        self._names: dict[tuple[int, str], list[Entry]] = defaultdict(list)
+        for entry in self.entries:
+            stem = _stem(entry.file_name or entry.name)
+            for rank, name in enumerate((entry.name, folded(entry.file_name), folded(stem))):
+                self._names[rank, name].append(entry)
+            self._names[3, folded(PurePosixPath(stem).name)].append(entry)
+
+    def holds(self, path: Path) -> bool:
+        """Whether a file is one of the photos or a copy of one, as those beside LabelMe files are."""
+        namesakes = (entry.path for entry in self._names.get((3, folded(path.stem)), []))
+        return any(
+            photo and photo.is_file() and path.is_file() and filecmp.cmp(path, photo, False) for photo in namesakes
+        )
+
+    def find(self, name: str, origin: str, anywhere: bool = False) -> Entry | None:
+        """`name` is a path below the input, with or without its extension. `anywhere` lets its folders be wrong."""
+        keys = [(0, name), (1, folded(name)), (2, folded(name))]
+        if anywhere:
+            parts = PurePosixPath(folded(name.replace("\\", "/"))).parts
+            tails = ["/".join(parts[start:]) for start in range(len(parts))]
+            keys = [(1, tail) for tail in tails] + [(2, _stem(tail)) for tail in tails] + keys
+            keys += [(3, _stem(tail)) for tail in tails[-1:] if len(parts) == 1]
+        found = next((self._names[key] for key in keys if key in self._names), [])
+        if len(found) > 1:
+            raise UsageError(
+                f"label {origin} could be for {found[0].source} or {found[1].source}: "
+                "name it after the photo's whole path below the input, extension included"
+            )
+        return found[0] if found else None
+
+
+def with_labels(
+    groups: Sequence[Group],
+    labels: Labels,
+    chosen: Collection[str] = (),
+    skip: Skip = lambda folder: False,
+    are_corrections: bool = False,
+) -> list[Group]:
+    """Attach labels, in place of any that their photos had. `chosen` names classes, and `skip` prunes subfolders.
+
+    Of a review's corrections there may be none, one whose photo has gone is only mentioned, and a PNG wins.
+    """
+    index = _Index(groups)
+    found = _in_mapping(labels, index) if isinstance(labels, Mapping) else _on_disk(Path(labels), index, skip)
+    matches: dict[Entry, _Match] = {}
+    for entry, origin, content in found:
+        if entry is None and are_corrections:
+            logging.getLogger(__name__).warning("label %s matches no photo, and is not used", origin)
+        elif entry is None:
+            example = f"{index.entries[0].name}.png"
+            raise UsageError(f"label {origin} matches no photo: labels mirror the input, as {example} would")
+        elif (
+            entry in matches
+            and are_corrections
+            and any(each.endswith(".png") for each in (origin, matches[entry].origin))
+        ):
+            matches[entry] = _Match(entry, origin, content) if origin.endswith(".png") else matches[entry]
+        elif entry in matches:
+            raise UsageError(f"{entry.source} has two labels, {matches[entry].origin} and {origin}: remove one")
+        else:
+            matches[entry] = _Match(entry, origin, content)
+    if not matches and not are_corrections and not isinstance(labels, Mapping):
+        raise UsageError(f"{labels} holds no labels: give masks, LabelMe files or a COCO file")
+    _refuse_mixed_classes(matches.values(), chosen)
+    read = dict(
+        zip(matches, Workers().quietly(lambda match: _read(match, chosen), list(matches.values())), strict=True)
+    )
+    seen = {name for _, names in read.values() for name in names}
+    if unseen := [name for name in chosen if name not in seen and name.lower() not in seen]:
+        raise UsageError(f"no label has the class {unseen[0]}")
+    return with_each(groups, lambda entry: replace(entry, label=read[entry][0]) if entry in read else entry)
+
+
+def label_of(mask: Mask) -> Label:
+    return Label(to_png(mask), bool(mask.any()))
+
+
+_Found = Iterator[tuple[Entry | None, str, "Source | Drawing"]]
+
+
+def _in_mapping(labels: Mapping[Any, Source], index: _Index) -> _Found:
+    by_path = {entry.path: entry for entry in index.entries}
+    for key, mask in labels.items():
+        if isinstance(key, Integral):
+            if not -len(index.entries) <= int(key) < len(index.entries):
+                raise UsageError(f"label {key} matches no photo: there are {len(index.entries)}")
+            yield index.entries[int(key)], str(key), mask
+        else:
+            yield by_path.get(Path(key)) or index.find(str(key), str(key), anywhere=True), str(key), mask
+
+
+def _on_disk(root: Path, index: _Index, skip: Skip) -> _Found:
+    if not root.exists():
+        raise UsageError(f"{root} does not exist")
+    for folder, files in walk(root, skip) if root.is_dir() else [("", [root])]:
+        for path in (path for path in files if path.suffix.lower() == ".json"):
+            from cosal.reading.annotations import read_drawings
+
+            for drawing in read_drawings(path) or []:
+                name = drawing.photo or str(PurePosixPath(folder, path.stem))
+                yield index.find(name, drawing.origin, anywhere=drawing.photo is not None), drawing.origin, drawing
+        for path in filter(is_image, files):
+            if not index.holds(path):
+                yield index.find(str(PurePosixPath(folder, path.stem)), str(path)), str(path), path
+
+
+def _refuse_mixed_classes(matches: Collection[_Match], chosen: Collection[str]) -> None:
+    classes: dict[str, set[str]] = defaultdict(set)
+    for match in matches:
+        names = classes[match.entry.group]
+        names |= getattr(match.content, "classes", set())
+        if len(names) > 1 and not chosen:
+            listed = ", ".join(sorted(names)[:8])
+            raise UsageError(
+                f"label {match.origin}: its group's labels hold several classes ({listed}): choose with --label-class"
+            )
+
+
+def _read(match: _Match, chosen: Collection[str]) -> tuple[Label, set[str]]:
+    """The label, and the classes that it was seen to hold."""
+    content: Any = match.content
+    try:
+        if hasattr(content, "classes"):
+            mask, names = content.mask(chosen or content.classes), content.classes
+        else:
+            mask, names = read_label_mask(content, chosen)
+    except UnreadableImageError as error:
+        raise UsageError(f"label {match.origin}: {error.reason}") from error
+    try:
+        shape = read_shape(match.entry.source)
+    except UnreadableImageError:
+        return label_of(mask), names  # The photo will be named and skipped like any other.
+    if not _same_proportions(mask.shape, shape):
+        hint = ": it lies on its side, as in a tool that ignores EXIF" * _same_proportions(mask.shape[::-1], shape)
+        raise UsageError(
+            f"label {match.origin} is {mask.shape[1]} x {mask.shape[0]}, "
+            f"another shape than its photo's {shape[1]} x {shape[0]}{hint}"
+        )
+    return label_of(mask), names
+
+
+def _same_proportions(first: tuple[int, ...], second: Shape) -> bool:
+    """Allowing for a pixel's rounding on each side of the smaller."""
+    small, large = sorted((first, second), key=max)
+    scales = np.divide(small, large)
+    return bool(abs(scales[0] - scales[1]) <= 1 / large[0] + 1 / large[1])
+
+
+def _stem(name: str) -> str:
+    return name.removesuffix(PurePosixPath(name).suffix)

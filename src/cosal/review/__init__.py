@@ -1,0 +1,1 @@
+"""`cosal review`: the page, and the server behind it."""

@@ -1,0 +1,155 @@
+"""The networks behind the page, and the thread that gets photos ready before they are needed."""
+
+import logging
+import threading
+from collections import OrderedDict, deque
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cosal.api import DEFAULT_METHOD, Detector
+from cosal.errors import CosalError, UsageError
+from cosal.outputs.exports import Rendered, Renderer
+from cosal.outputs.format import Context, Options
+from cosal.outputs.run_folder import check_unchanged
+from cosal.pipeline import Failure, Pipeline, Task
+from cosal.reading.photos import read_photo
+from cosal.review.corrections import Corrections
+from cosal.values import Array, Entry, Group, Pixels
+from cosal.workers import usable_cores
+
+if TYPE_CHECKING:
+    from cosal.networks.sam import Sam
+
+EDITING_SIDE = 2048
+EMBEDDINGS, ENCODINGS = 8, 200  # How many of each are remembered: about 130 and 350 MB.
+IDLE_SECONDS = 1.0
+
+
+class Assistant:
+    def __init__(self, corrections: Corrections, device: str, weights: Path | None) -> None:
+        self._corrections = corrections
+        self._detector = partial(Detector, device=device, weights=weights)
+        self._placement = self._detector().placement
+        self._pipelines: dict[str, tuple[Detector, Pipeline]] = {}
+        self._sam: Sam | None = None
+        self._embeddings: OrderedDict[Entry, Any] = OrderedDict()
+        self._embedding_lock, self._loading_lock = threading.Lock(), threading.Lock()
+        self._chores: deque[Callable[[], object]] = deque([self._load_sam])
+        self._wake, self._stopped = threading.Event(), False
+        self.pixels = lru_cache(6)(partial(_checked_pixels, long_side=EDITING_SIDE))
+        self.trouble: str | None = None
+        """Why clicks cannot work, such as missing weights."""
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._stopped = True
+        self._wake.set()
+        self._thread.join()
+        self._corrections.settle()
+
+    def prepare(self, group: Group, photos: Sequence[Entry]) -> None:
+        """Work on the first photo, then on what applying to the group needs, and then on the next photos."""
+        embed = [partial(self._embedding, entry) for entry in photos[: EMBEDDINGS // 2]]
+        encode = [partial(self._encode, entry) for entry in group.entries[:ENCODINGS]]
+        self._chores = deque([*embed[:1], *encode[:40], *embed[1:], *encode[40:]])
+        self._wake.set()
+
+    def is_ready(self, entry: Entry) -> bool:
+        return entry in self._embeddings
+
+    def outline(self, entry: Entry, points: Array) -> tuple[Array, Array]:
+        """It waits if the photo is not ready."""
+        return self._load_sam().outline(self._embedding(entry), points)
+
+    def spread(self, group: Group, method: str) -> tuple[list[Entry], list[Failure]]:
+        """Mark a group again from its labels. Returns the photos that changed, and those that failed."""
+        labelled = self._corrections.with_labels(group)
+        if not any(entry.label for entry in labelled.entries):
+            raise UsageError("Correct or accept at least one photo of this group first.")
+        detector, pipeline = self._pipeline(method)
+        if method != self._corrections.method:
+            labelled = Group(group.name, tuple(replace(entry, proposals={}) for entry in labelled.entries))
+        detector.check([labelled])
+        wanted, originals = (
+            [entry for entry in labelled.entries if not entry.label],
+            {entry.name: entry for entry in group.entries},
+        )
+        pack = Renderer((), Context(self._corrections.root, Options(), {}))
+
+        def deliver(entry: Entry, *rest: Any) -> Rendered:
+            check_unchanged(entry)
+            return pack(entry, *rest)
+
+        chores, self._chores = self._chores, deque()
+        with closing(pipeline.run([Task(labelled, wanted)], deliver)) as stream:
+            outcomes = dict(zip((originals[entry.name] for entry in wanted), stream, strict=True))
+        self._chores = self._chores or chores
+        results = {entry: each for entry, each in outcomes.items() if isinstance(each, Rendered)}
+        return self._corrections.apply(group, results), [
+            each for each in outcomes.values() if isinstance(each, Failure)
+        ]
+
+    def _work(self) -> None:
+        while not self._stopped:
+            try:
+                chore = self._chores.popleft()
+            except IndexError:
+                chore = self._corrections.settle
+                self._wake.wait(IDLE_SECONDS)
+                self._wake.clear()
+            try:
+                with suppress(CosalError):  # The page hears of it when it asks for that photo.
+                    chore()
+            except Exception as error:
+                logging.getLogger(__name__).error("%s", error)
+
+    def _encode(self, entry: Entry) -> None:
+        is_own = self._corrections.method == DEFAULT_METHOD
+        self._pipeline(DEFAULT_METHOD)[1].encode(entry if is_own else replace(entry, proposals={}))
+
+    def _pipeline(self, method: str) -> tuple[Detector, Pipeline]:
+        with self._loading_lock:
+            if method not in self._pipelines:
+                detector = self._detector(
+                    method, **(self._corrections.settings if method == self._corrections.method else {})
+                )
+                self._pipelines[method] = detector, Pipeline(detector.method, remembered=ENCODINGS)
+            return self._pipelines[method]
+
+    def _load_sam(self) -> "Sam":
+        if self._sam is None:
+            with self._embedding_lock:
+                import torch
+
+                from cosal.networks.sam import Sam
+
+                # The other half stays free for clicks while the next photo is embedded.
+                torch.set_num_threads(max(1, usable_cores() // 2))
+                try:
+                    self._sam, self.trouble = self._sam or Sam(self._placement), None
+                except CosalError as error:
+                    self.trouble = str(error)
+                    raise
+        return self._sam
+
+    def _embedding(self, entry: Entry) -> Any:
+        if (known := self._embeddings.get(entry)) is None:
+            sam = self._load_sam()
+            with self._embedding_lock:
+                known = self._embeddings.get(entry) or sam.embed(self.pixels(entry))
+                self._embeddings[entry] = known
+                if len(self._embeddings) > EMBEDDINGS:
+                    self._embeddings.popitem(last=False)
+        with suppress(KeyError):
+            self._embeddings.move_to_end(entry)
+        return known
+
+
+def _checked_pixels(entry: Entry, long_side: int) -> Pixels:
+    check_unchanged(entry)
+    return read_photo(entry.source, long_side).pixels

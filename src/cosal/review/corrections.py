@@ -1,0 +1,206 @@
+"""A run under review: each photo's current result, its correction in `OUT/labels`, and the way back."""
+
+import hashlib
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from cosal.errors import CosalError, UsageError
+from cosal.jobs import Summary, export_from
+from cosal.maps import from_png, jaccard
+from cosal.outputs.exports import Rendered
+from cosal.outputs.layout import LABELS
+from cosal.outputs.run_folder import RunFolder, marked_of
+from cosal.reading.labels import label_of, with_labels
+from cosal.result import labelled_result
+from cosal.store.files import remove_drafts, write_atomically
+from cosal.values import Entry, Group, Label, Mask
+
+UNDO_DEPTH = 50
+NOTICEABLE = 0.95  # A photo has changed if its masks before and after agree less than this.
+AT_ONCE = ("maps", "masks")  # These cost nothing to render. The other formats follow in `settle`.
+
+
+class ConflictError(CosalError):
+    """The page acted on a mask that has changed since it was shown."""
+
+
+@dataclass(frozen=True)
+class _State:
+    stored: Rendered
+    file: bytes | None
+    """The content of the photo's file in `OUT/labels`."""
+
+
+class Corrections:
+    """Any thread may call it."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        folder.check_complete()
+        self._folder, self._lock = folder, threading.RLock()
+        self.root, self.groups = folder.root, folder.plan.groups
+        self.method, self.settings = folder.plan.method, folder.plan.settings
+        self.entries = [entry for entry in folder.plan.entries.values() if folder.has_result(entry)]
+        self._undo: dict[Entry, deque[_State]] = defaultdict(partial(deque, maxlen=UNDO_DEPTH))
+        self._applied: dict[str, deque[dict[Entry, tuple[Rendered, str]]]] = defaultdict(partial(deque, maxlen=5))
+        self._unsettled: set[Entry] = set(self.entries)
+        self._versions: dict[Entry, str] = {}
+        self._adopt_label_files()
+
+    def card(self, entry: Entry) -> dict[str, Any]:
+        with self._lock:
+            record = self._folder.record(entry)
+            return {
+                **{name: getattr(record, name) for name in ("file_name", "confidence", "present", "labelled", "note")},
+                "version": self._version(entry),
+                "can_undo": bool(self._undo.get(entry)),
+                "can_release": record.labelled and self._path(entry).exists(),
+            }
+
+    def overview(self) -> dict[str, Any]:
+        with self._lock:
+            exports, skipped = self._folder.plan.exports, self._folder.run().skipped
+            undoable = [name for name, steps in self._applied.items() if steps]
+            return {"saved": exports.kinds, "options": exports.options, "skipped": skipped, "undoable": undoable}
+
+    def mask(self, entry: Entry) -> Mask:
+        with self._lock:
+            png = self._folder.stored(entry).blobs["mask"]
+        return from_png(png) > 0
+
+    def correct(self, entry: Entry, version: str, change: Callable[[Mask], Mask], amend: bool = False) -> None:
+        """Save a changed mask as the photo's label. `amend` makes it take the place of the last change."""
+        with self._lock:
+            before = self._state(entry, version)
+            if amend and self._undo[entry]:
+                before = self._undo[entry].pop()
+            label = label_of(change(from_png(before.stored.blobs["mask"]) > 0))
+            self._enter(entry, _State(self._labelled(entry, label), label.png))
+            self._undo[entry].append(before)
+
+    def release(self, entry: Entry, version: str) -> None:
+        """Drop a correction, so that the group may change this photo again."""
+        with self._lock:
+            before = self._state(entry, version)
+            facts = before.stored.facts | {"labelled": False, "confidence": 0.0}
+            self._enter(entry, _State(replace(before.stored, facts=facts), None))
+            self._undo[entry].append(before)
+
+    def undo(self, entry: Entry, version: str) -> None:
+        with self._lock:
+            self._state(entry, version)
+            if self._undo[entry]:
+                self._enter(entry, self._undo[entry].pop())
+
+    def with_labels(self, group: Group) -> Group:
+        """The photos that have results. A labelled photo's mask is its label, wherever that came from."""
+
+        def attach(entry: Entry) -> Entry:
+            if not (record := self._folder.record(entry)).labelled:
+                return entry
+            return replace(entry, label=Label(self._folder.stored(entry).blobs["mask"], record.present))
+
+        with self._lock:
+            return Group(group.name, tuple(attach(entry) for entry in group.entries if self._folder.has_result(entry)))
+
+    def apply(self, group: Group, results: Mapping[Entry, Rendered]) -> list[Entry]:
+        """Take new results for the photos that have no label. Returns those that changed noticeably."""
+        with self._lock:
+            step, changed = {}, []
+            for entry, new in results.items():
+                if not (old := self._folder.stored(entry)).facts["labelled"]:
+                    self._put(entry, new)
+                    step[entry] = old, self._version(entry)
+                    if jaccard(*(from_png(each.blobs["mask"]) > 0 for each in (old, new))) < NOTICEABLE:
+                        changed.append(entry)
+            self._applied[group.name].append(step)
+            return changed
+
+    def undo_apply(self, group: Group) -> None:
+        """Photos that were corrected since stay as they are."""
+        with self._lock:
+            for entry, (old, version) in (self._applied[group.name].pop() if self._applied[group.name] else {}).items():
+                if self._version(entry) == version:
+                    self._put(entry, old)
+
+    def export(self, save: Sequence[str], options: dict[str, Any]) -> Summary:
+        with self._lock:
+            return export_from(self._folder, save, options)
+
+    def settle(self) -> None:
+        """Bring the rest of the folder up to date. Rendering may be slow, so edits go on meanwhile."""
+        with self._lock:
+            entries, self._unsettled = self._unsettled, set()
+            due = self._folder.due(entries) if entries else []
+        for entry, kinds in due:
+            with self._lock:
+                version, marked, renderer = self._version(entry), self._folder.marked(entry), self._folder.renderer
+            renderings = self._folder.render((marked, kinds))
+            with self._lock:
+                if not isinstance(renderings, str) and (version, renderer) == (
+                    self._version(entry),
+                    self._folder.renderer,
+                ):
+                    self._folder.write(entry, renderings)
+        if entries:
+            with self._lock:
+                self._folder.publish()
+
+    def _adopt_label_files(self) -> None:
+        """They may be newer than the results: dropped there by hand, or saved just before a crash."""
+        if not (self.root / LABELS).is_dir():
+            return
+        labelled = with_labels(self.groups, self.root / LABELS, are_corrections=True)
+        for new in (entry for group in labelled for entry in group.entries if entry.label):
+            entry = self._folder.plan.entries[new.name]
+            remove_drafts(self._path(entry).parent)
+            if new.label and self._folder.has_result(entry):
+                old, wanted = self._folder.stored(entry), self._labelled(entry, new.label)
+                if not old.facts["labelled"] or old.blobs["mask"] != wanted.blobs["mask"]:
+                    self._put(entry, wanted)
+
+    def _labelled(self, entry: Entry, label: Label) -> Rendered:
+        record = self._folder.record(entry)
+        result = labelled_result(replace(entry, label=label), (record.height, record.width), {})
+        return replace(self._folder.renderer, kinds=())(entry, result)
+
+    def _state(self, entry: Entry, version: str) -> _State:
+        if version != self._version(entry):
+            raise ConflictError(
+                "This photo was changed in another tab, so your last step was not saved. Here is its latest mask."
+            )
+        path = self._path(entry)
+        return _State(self._folder.stored(entry), path.read_bytes() if path.exists() else None)
+
+    def _enter(self, entry: Entry, state: _State) -> None:
+        path = self._path(entry)
+        if entry.path and path.exists() and entry.path.exists() and path.samefile(entry.path):
+            raise UsageError(f"{path} is the photo itself, so no label can be saved there")
+        if state.file is None:
+            path.unlink(missing_ok=True)
+        else:
+            write_atomically(path, state.file)
+        self._put(entry, state.stored)
+
+    def _put(self, entry: Entry, stored: Rendered) -> None:
+        renderer = self._folder.renderer
+        renderings = renderer.render(marked_of(entry, stored), [kind for kind in AT_ONCE if kind in renderer.kinds])
+        self._versions.pop(entry, None)
+        self._folder.put(entry, replace(stored, renderings=renderings), reviewed=True)
+        self._unsettled.add(entry)
+
+    def _version(self, entry: Entry) -> str:
+        """By content, so that it holds across restarts."""
+        if entry not in self._versions:
+            stored = self._folder.stored(entry)
+            self._versions[entry] = hashlib.sha256(stored.blobs["mask"] + bytes(stored.facts["labelled"])).hexdigest()[
+                :16
+            ]
+        return self._versions[entry]
+
+    def _path(self, entry: Entry) -> Path:
+        return self.root / LABELS / f"{entry.name}.png"

@@ -1,0 +1,38 @@
+"""Serve one run's review on this machine only."""
+
+import secrets
+import socket
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+
+from cosal.errors import UsageError
+from cosal.outputs.run_folder import open_folder
+from cosal.review.assistant import Assistant
+from cosal.review.corrections import Corrections
+
+
+def serve(output: Path, port: int, device: str, weights: Path | None, announce: Callable[[str], None]) -> None:
+    """Return after Ctrl-C. `announce` gets the page's address as soon as it can be opened."""
+    with open_folder(output, must_hold_run=True) as folder, _listening(port) as listener:
+        corrections = Corrections(folder)
+        port, token = listener.getsockname()[1], secrets.token_urlsafe(24)
+        import uvicorn
+
+        from cosal.review.app import make_app
+
+        with closing(Assistant(corrections, device, weights)) as assistant, suppress(KeyboardInterrupt):
+            announce(f"http://127.0.0.1:{port}/?token={token}")
+            config = uvicorn.Config(
+                make_app(corrections, assistant, port, token), log_level="warning", access_log=False
+            )
+            uvicorn.Server(config).run([listener])
+
+
+def _listening(port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise UsageError(f"cannot listen on port {port}: choose another, or leave --port out") from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

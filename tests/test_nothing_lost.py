@@ -1,0 +1,215 @@
+"""Reruns, interruptions and other people's files."""
+
+import json
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import cosal
+from cosal import UsageError
+from cosal.outputs.run_folder import open_folder
+from cosal.reading.masks import read_mask
+
+SAVE = "maps,masks,report,coco,csv,cutouts"
+
+
+@pytest.fixture
+def photos(cups, tmp_path, save):
+    for index, name in enumerate(["a/1.png", "a/2.png", "b/1.png", "b/2.png"]):
+        save(cups[index][0], tmp_path / "in" / name)
+    return tmp_path / "in"
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+@pytest.fixture(scope="module")
+def long_run(tmp_path_factory, cups, fast):
+    """Twelve groups, and the files of an unbroken run on them."""
+    from PIL import Image
+
+    root = tmp_path_factory.mktemp("long")
+    for index in range(24):
+        (root / "in" / f"{index // 2:02}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(cups[index % 6][0][index:]).save(root / "in" / f"{index // 2:02}" / f"{index}.jpg")
+    cosal.run(root / "in", root / "out", fast, save=SAVE)
+    return root / "in", contents(root / "out")
+
+
+def contents(folder):
+    paths = (path for path in folder.rglob("*") if path.is_file() and path.parent.name != ".cosal")
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def start(photos, out, **options):
+    arguments = [sys.executable, "-m", "cosal", "run", photos, "-o", out, "--save", SAVE]
+    return subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, **options)
+
+
+def wait_for(path, process):
+    while not path.exists():
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.005)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_run_resumes_and_ends_with_the_same_files(stop, long_run, out, fast):
+    photos, unbroken = long_run
+    process = start(photos, out, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler))
+    wait_for(out / "cutouts" / "02" / "4.png", process)
+    process.send_signal(stop)
+    assert "Traceback" not in process.communicate()[1]
+    assert process.returncode in (130, -signal.SIGKILL)
+    assert not json.loads((out / "results.json").read_text())["complete"]
+    (out / "masks" / "00" / ".cosal-draft-1.png").write_bytes(b"half")
+    first = (out / "masks" / "00" / "0.png").stat().st_mtime_ns
+    assert 0 < cosal.run(photos, out, fast, save=SAVE).marked < 20
+    assert (out / "masks" / "00" / "0.png").stat().st_mtime_ns == first
+    assert contents(out) == unbroken
+
+
+@pytest.mark.parametrize("room", [60_000, 400_000])
+def test_a_run_that_cannot_write_says_so_and_resumes(room, long_run, out, fast):
+    """A limit on file sizes fails writes as a full disk does: in a cut-out, or in the ledger."""
+    photos, unbroken = long_run
+    process = start(photos, out, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)))
+    assert process.communicate()[1].startswith("error: ")
+    assert process.returncode == 1
+    assert all(content == unbroken[name] for name, content in contents(out).items() if name != "results.json")
+    cosal.run(photos, out, fast, save=SAVE)
+    assert contents(out) == unbroken
+
+
+def test_a_second_run_is_refused_while_one_is_writing(long_run, out, fast):
+    photos, unbroken = long_run
+    process = start(photos, out)
+    wait_for(out / "results.json", process)
+    process.send_signal(signal.SIGSTOP)
+    try:
+        with pytest.raises(UsageError, match="another cosal run"):
+            cosal.run(photos, out, fast)
+    finally:
+        process.send_signal(signal.SIGCONT)
+    process.communicate()
+    assert (process.returncode, contents(out)) == (0, unbroken)
+
+
+def test_only_affected_groups_are_redone_and_nothing_stale_stays(photos, out, fast, cups, save, tmp_path):
+    def rerun(detector=fast, **options):
+        marked = cosal.run(photos, out, detector, **options).marked
+        shutil.rmtree(tmp_path / "fresh", ignore_errors=True)
+        cosal.run(photos, tmp_path / "fresh", detector, **options | {"save": SAVE})
+        assert contents(out) == contents(tmp_path / "fresh")
+        return marked
+
+    assert cosal.run(photos, out, fast, save=SAVE).marked == 4
+    os.utime(photos / "a" / "1.png")
+    (out / "maps" / "b" / "1.png").unlink()
+    assert rerun() == 0
+    before = (photos / "a" / "1.png").stat()
+    save(cups[4][0], photos / "a" / "1.png")
+    os.utime(photos / "a" / "1.png", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert rerun() == 2
+    assert rerun(labels={"b/1": cups[2][1]}) == 2
+    (photos / "a" / "2.png").write_text("damaged now")
+    shutil.rmtree(photos / "b")
+    assert rerun() == 2
+    assert not (out / "masks" / "b").exists()
+    assert rerun() == 0
+    assert rerun(cosal.Detector(rounds=1)) == 2
+
+
+def test_retouched_files_strangers_and_labels_survive(photos, out, fast, cups, save, command):
+    cosal.run(photos, out, fast)
+    theirs = ["masks/a/1.png", "masks/b/1.png", "masks/b/mine.png", "labels/a/2.png", "labels/gone.png"]
+    for name in theirs:
+        save(~cups[1][1], out / name)
+    before = {name: contents(out)[name] for name in theirs}
+    shutil.rmtree(photos / "b")
+    done = command("run", photos, "-o", out)
+    assert (
+        done.returncode,
+        done.stderr.count("which you have changed"),
+        "gone.png matches no photo" in done.stderr,
+    ) == (0, 2, True)
+    assert {name: contents(out)[name] for name in theirs} == before
+    assert np.array_equal(read_mask(out / "masks/a/2.png"), ~cups[1][1])
+    (out / "masks/a/1.png").unlink()
+    assert cosal.run(photos, out, fast).marked == 0
+    assert np.array_equal(
+        read_mask(out / "masks/a/1.png"), read_mask(out / "maps/a/1.png") | read_mask(out / "masks/a/1.png")
+    )
+
+
+def test_a_file_in_the_way_of_a_new_format_stops_the_call(photos, out, fast):
+    cosal.run(photos, out, fast)
+    (out / "coco.json").write_text("mine")
+    before = contents(out)
+    for call in (lambda: cosal.run(photos, out, fast, save="csv,coco"), lambda: cosal.export(out, "csv,coco")):
+        with pytest.raises(UsageError, match=r"coco\.json is not from a cosal run"):
+            call()
+    assert contents(out) == before
+
+
+def test_another_inputs_run_is_refused_but_a_project_may_move(photos, out, fast, tmp_path, cups, save):
+    cosal.run(photos, out, fast)
+    before = contents(out)
+    for other in (photos / "a", save(cups[5][0], tmp_path / "other" / "a" / "1.png").parents[1]):
+        with pytest.raises(UsageError, match="another input"):
+            cosal.run(other, out, fast)
+    assert contents(out) == before
+    (tmp_path / "moved").mkdir()
+    photos, out = (folder.rename(tmp_path / "moved" / folder.name) for folder in (photos, out))
+    assert cosal.export(out, "cutouts").skipped == []
+    assert cosal.run(photos.rename(tmp_path / "renamed"), out, fast).marked == 0
+
+
+def test_a_format_is_added_without_detecting(photos, out, fast, monkeypatch, command):
+    cosal.run(photos, out, fast, save="csv")
+    monkeypatch.setattr("cosal.pipeline.Pipeline.run", None)
+    assert command("run", photos, "-o", out, "--save", "masks").returncode == 0
+    (photos / "b" / "2.png").unlink()
+    done = command("export", out, "--save", "overlays")
+    assert (done.returncode, "2.png: it has been moved or deleted" in done.stderr) == (1, True)
+    assert [sum(name.startswith(kind) for name in contents(out)) for kind in ("masks", "overlays", "results.csv")] == [
+        4,
+        3,
+        1,
+    ]
+
+
+def test_a_failing_group_does_not_stop_the_others_and_is_tried_again(photos, out, fast, cups, save, monkeypatch):
+    save(cups[4][0], photos / "a" / "3.png")
+    fit = fast.method.fit
+    with monkeypatch.context() as patch:
+        patch.setattr(fast.method, "fit", lambda views, *rest: fit(views, *rest) if len(views) == 2 else 1 / 0)
+        summary = cosal.run(photos, out, fast)
+    assert ([image.name for image in summary.images], len(summary.skipped)) == (["b/1", "b/2"], 3)
+    summary = cosal.run(photos, out, fast)
+    assert (summary.marked, summary.skipped) == (3, [])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_names_that_are_not_text_or_too_long(photos, out, fast, cups, save):
+    save(cups[4][0], photos / os.fsdecode(b"caf\xe9") / os.fsdecode(b"\xff\n.png"))
+    save(cups[4][0], photos / "a" / ("x" * 254), format="PNG")
+    summary = cosal.run(photos, out, fast, save=f"{SAVE},yolo,labelme,colmap")
+    assert (len(summary.images), [photo.reason for photo in summary.skipped]) == (
+        5,
+        ["its outputs cannot be written: File name too long"],
+    )
+
+
+def test_a_folder_without_a_run_is_left_as_it_is(tmp_path):
+    with pytest.raises(UsageError, match="holds no run"), open_folder(tmp_path, must_hold_run=True):
+        pass
+    assert list(tmp_path.iterdir()) == []
