@@ -34,8 +34,8 @@ class Variant:
     encoding: str | None = None
     """Variants that name the same one encode photos alike, and share that work. By default, it is the method's."""
     tweak: str = ""
-    """A name for what `proposals` or `patch` does."""
-    proposals: Callable[[DataSet, Group], Mapping[str, Sequence[Any]]] | None = None
+    """A name for what `alter` or `patch` does."""
+    alter: Callable[[Any], Any] = lambda encoding: encoding
     patch: Callable[[], AbstractContextManager[Any]] = nullcontext
     stages: bool = False
     """Whether the maps of its stages are scored too."""
@@ -74,7 +74,7 @@ class Bench:
 
         def detector_for(variant: Variant) -> cosal.Detector:
             encoding = variant.encoding or variant.method
-            name = json.dumps([variant.method, dict(variant.settings), encoding])
+            name = json.dumps([variant.method, dict(variant.settings), variant.tweak])
             if name not in detectors:
                 detectors[name] = cosal.Detector(variant.method, **variant.settings)
                 encode = detectors[name].method.encode
@@ -82,7 +82,7 @@ class Bench:
                 def shared(photo: Photo) -> Any:
                     if (encoding, photo.digest) not in encodings:
                         encodings[encoding, photo.digest] = encode(photo)
-                    return encodings[encoding, photo.digest]
+                    return variant.alter(encodings[encoding, photo.digest])
 
                 detectors[name].method.encode = shared
             return detectors[name]
@@ -114,9 +114,8 @@ def overall(*scored: Scored, stage: str = RESULT) -> Scores:
 def _score_group(data: DataSet, group: Group, variant: Variant, detector: cosal.Detector) -> Scored:
     truths = [data.truth(entry) for entry in group.entries]
     labels = {index: truths[index] for index in variant.labelled(group)}
-    proposals = variant.proposals and variant.proposals(data, group)
     with variant.patch():
-        results = detector.detect([entry.source for entry in group.entries], labels, proposals=proposals)
+        results = detector.detect([entry.source for entry in group.entries], labels)
 
     def score(index: int) -> dict[str, ImageScores]:
         result, truth = results[index], truths[index]

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from benchmarks.bench import RESULT, Bench, Scored, Variant, overall
-from benchmarks.data import DataSet
 from benchmarks.tables import scores_table
 from cosal import proposals
+from cosal.maps import resize
+from cosal.methods.fass.encoding import FassEncoding
 from cosal.outputs.curves import plot_precision_recall
-from cosal.reading.photos import read_photo
-from cosal.values import Group, Map, Pixels
+from cosal.values import Map, Pixels
 
 SPLITS = 5
 MEASURES = ("ap", "paper_f", "s_measure", "jaccard")
@@ -66,7 +67,7 @@ def fass_ablations(bench: Bench) -> Iterator[str]:
 
     firsts = {"decoder": fass()}
     for first in (proposals.mst, proposals.mb_plus):
-        firsts[first.__name__] = replace(fass(), tweak=first.__name__, proposals=_first_maps(first))
+        firsts[first.__name__] = replace(fass(), tweak=first.__name__, alter=partial(_starting_from, first))
     rows = {}
     for name, variant in firsts.items():
         ours, printed = bench.score(data, [variant, replace(variant, settings=REPAIRS_OFF)])
@@ -78,8 +79,9 @@ def fass_ablations(bench: Bench) -> Iterator[str]:
     yield scores_table(f"Fig. 5b: other first maps, on the {data.name}", rows, MEASURES)
 
 
-def _first_maps(saliency: Callable[[Pixels], Map]) -> Callable[[DataSet, Group], dict[str, list[Map]]]:
-    return lambda data, group: {"first": [saliency(read_photo(entry.source, 320).pixels) for entry in group.entries]}
+def _starting_from(saliency: Callable[[Pixels], Map], encoding: FassEncoding) -> FassEncoding:
+    first = saliency(resize(encoding.photo.pixels, encoding.superpixels.labels.shape))
+    return replace(encoding, first_map=first, saliency=encoding.superpixels.mean(first))
 
 
 def _on_photos_of(scored: Scored, other: Scored) -> Scored:

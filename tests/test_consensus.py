@@ -10,7 +10,7 @@ from PIL import Image
 import cosal
 from cosal.demo import BACKDROPS, compose
 from cosal.maps import jaccard, resize
-from cosal.networks import runtime
+from cosal.networks.batching import BatchedNetwork
 from cosal.networks.decoding import WEIGHTS
 from cosal.reading.masks import read_mask
 
@@ -111,7 +111,7 @@ def test_edges_follow_a_twelve_megapixel_photo(fast):
 
 def test_the_gpu_path_gives_the_same_masks_when_it_is_run_on_the_cpu(fast, cups, monkeypatch):
     def load_module(name, build, *_, **__):
-        return runtime.TorchNetwork(build(), "cpu")
+        return BatchedNetwork(build(), "cpu")
 
     photos = [pixels for pixels, _ in cups[:3]]
     exported = fast.detect(photos)

@@ -21,5 +21,5 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_setting_is_documented(method):
-    page = PAGES[f"{method.partition('-')[0]}.md"]
+    page = PAGES.get(f"{method.partition('-')[0]}.md", PAGES["baselines.md"])
     assert [name for name in METHODS[method].settings.model_fields if f"`{name}`" not in page] == []

@@ -14,7 +14,11 @@ Finished = Annotated[Path, Argument(metavar="OUT", help="The folder that a run w
 Output = Annotated[Path, Option("--output", "-o", metavar="OUT", help="The folder to write to.")]
 MethodName = Annotated[
     str | None,
-    Option("--method", metavar="NAME", help="consensus (the default), saef, saef-stcnn, fass, or a baseline."),
+    Option(
+        "--method",
+        metavar="NAME",
+        help="consensus (the default), saef, saef-stcnn, fass, mean, sacs, cbcs, ddt or dff.",
+    ),
 ]
 Quality = Annotated[str | None, Option(metavar="fast|best", help="best takes more time over each photo.")]
 AssumePresent = Annotated[bool, Option("--assume-present", help="Mark an object in every photo.")]

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from cosal.errors import UsageError
+from cosal.methods.baselines.settings import BaselineSettings, DffSettings, FusionSettings
 from cosal.methods.consensus.settings import ConsensusSettings
 from cosal.methods.fass.settings import FassSettings
 from cosal.methods.protocol import Method, Settings
@@ -39,6 +40,11 @@ METHODS = {
     "saef": Registered(SaefSettings, "cosal.methods.saef.method:Saef"),
     "saef-stcnn": Registered(StcnnSettings, "cosal.methods.stcnn.method:SaefStcnn"),
     "fass": Registered(FassSettings, "cosal.methods.fass.method:Fass", True),
+    "mean": Registered(FusionSettings, "cosal.methods.baselines.fusion:Mean"),
+    "sacs": Registered(FusionSettings, "cosal.methods.baselines.fusion:Sacs"),
+    "cbcs": Registered(BaselineSettings, "cosal.methods.baselines.cbcs:Cbcs"),
+    "ddt": Registered(BaselineSettings, "cosal.methods.baselines.factors:Ddt"),
+    "dff": Registered(DffSettings, "cosal.methods.baselines.factors:Dff"),
 }
 
 

@@ -49,7 +49,7 @@ class Dinov2(nn.Module):
     def __init__(self, folder: Path, side: int, layers: tuple[int, ...] = (DEPTH,), skipped: int = 0) -> None:
         """`side` is the input's size, a multiple of 14. `layers` are the blocks to return, counted from 1.
 
-        `skipped` redundant patches, at most half of them all, are left out of the later blocks. It needs a batch of 1.
+        `skipped` redundant patches, at most half of them all, are left out of the later blocks.
         """
         super().__init__()
         self.grid = side // PATCH
@@ -91,14 +91,19 @@ class Dinov2(nn.Module):
 
         They are mostly sky and walls. Each later takes its twin's values (after ToMe, Bolya et al. 2023).
         """
-        units = functional.normalize(self.norm(tokens[0]), dim=-1)
-        likeness, twins = (units[self.black] @ units[self.white].T).max(dim=1)
+        units, (batch, count, _) = functional.normalize(self.norm(tokens), dim=-1), tokens.shape
+        likeness, twins = (units[:, self.black] @ units[:, self.white].transpose(1, 2)).max(dim=2)
         kept = likeness.topk(len(self.black) - self.skipped, largest=False).indices
-        order = torch.cat([self.extra, self.white, self.black[kept]])
-        places = torch.zeros(tokens.shape[1], dtype=torch.long, device=tokens.device)
-        places = places.scatter(0, self.black, twins + EXTRA_TOKENS)
-        places = places.scatter(0, order, torch.arange(len(order), device=tokens.device))
-        return tokens[:, order], lambda thinned: thinned[:, places]
+        order = torch.cat([torch.cat([self.extra, self.white]).expand(batch, -1), self.black[kept]], dim=1)
+        places = order.new_zeros(batch, count).scatter(1, self.black.expand(batch, -1), twins + EXTRA_TOKENS)
+        places = places.scatter(1, order, torch.arange(order.shape[1], device=order.device).expand(batch, -1))
+        return _pick(tokens, order), lambda thinned: _pick(thinned, places)
+
+
+def _pick(tokens: Tensor, places: Tensor) -> Tensor:
+    """Each photo's tokens at its own places."""
+    starts = tokens.shape[1] * torch.arange(len(tokens), device=tokens.device)
+    return tokens.flatten(0, 1).index_select(0, (places + starts[:, None]).flatten()).unflatten(0, places.shape)
 
 
 def _convert(published: dict[str, Tensor], grid: int) -> dict[str, Tensor]:

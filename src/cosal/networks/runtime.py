@@ -1,4 +1,4 @@
-"""Run a network on arrays: as an exported graph on a CPU, without importing torch, and as itself on a GPU."""
+"""Run a network on arrays: as an exported graph on a CPU, without importing torch, and in batches on a GPU."""
 
 import hashlib
 import logging
@@ -60,7 +60,9 @@ def load_network(
     With `quantize_except`, the graph's matrix products use 8 bits, but for those of the layers named.
     """
     if device != "cpu":
-        return TorchNetwork(build(), device)
+        from cosal.networks.batching import BatchedNetwork
+
+        return BatchedNetwork(build(), device)
     digest = hashlib.sha256(f"{version('onnxruntime')} {platform.machine()} {_vector_units()}".encode())
     for source in sources:
         digest.update(source.read_bytes())

@@ -38,14 +38,15 @@ class SaefEncoding:
     saliency: Array
     """The first factor of Eq. 5, for each superpixel."""
     patches: Array | None
-    """DINOv2's last features, if a later stage asked for them: rows x columns x channels."""
+    """A frozen network's features, for STCNN: rows x columns x channels."""
 
 
 class SaefEncoder:
-    def __init__(self, settings: SaefSettings, placement: Placement, keep_patches: bool = False) -> None:
+    def __init__(self, settings: SaefSettings, placement: Placement, needs_patches: bool = False) -> None:
         self.settings = settings
-        self._keep_patches = keep_patches
-        if keep_patches or settings.features == "dinov2" or "attention" in (*settings.proposals, settings.objectness):
+        uses = settings.features, settings.objectness, *settings.proposals
+        self._has_backbone = needs_patches or "dinov2" in uses or "attention" in uses
+        if self._has_backbone:
             self._backbone = Backbone(PATCH_GRID, placement)
         self._resnet = (
             TorchNetwork(Resnet50(placement.weights), placement.device) if settings.features == "resnet50" else None
@@ -94,5 +95,5 @@ class SaefEncoder:
             np.dstack(maps),
             objects,
             object_saliency(transferred_objectness(objects), location, settings.location_weight),
-            patches().features[-1].astype(np.float16) if self._keep_patches else None,
+            patches().features[-1].astype(np.float16) if self._has_backbone else None,
         )

@@ -30,9 +30,9 @@ class SaefModel:
 class Saef:
     working_side = 512
 
-    def __init__(self, settings: SaefSettings, placement: Placement, keep_patches: bool = False) -> None:
+    def __init__(self, settings: SaefSettings, placement: Placement, needs_patches: bool = False) -> None:
         self.settings = settings
-        self._encoder = SaefEncoder(settings, placement, keep_patches)
+        self._encoder = SaefEncoder(settings, placement, needs_patches)
 
     def encode(self, photo: Photo) -> SaefEncoding:
         return self._encoder(photo)

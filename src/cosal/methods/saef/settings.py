@@ -11,9 +11,18 @@ from cosal.methods.protocol import COMMA_SEPARATED, Settings
 ProposalName = Literal["rrwr", "gp", "mb_plus", "mst", "milp", "attention"]
 
 
-class SaefSettings(Settings):
+class ProposalSettings(Settings):
     proposals: Annotated[tuple[ProposalName, ...], COMMA_SEPARATED] = get_args(ProposalName)
     """The built-in saliency proposals to fuse, beside any of the user's own."""
+
+    def check_proposals(self, names: Sequence[str]) -> None:
+        if not names and not self.proposals:
+            raise UsageError("there is nothing to fuse: name some built-in proposals, or give your own")
+        if taken := set(names) & set(self.proposals):
+            raise UsageError(f"your proposal {taken.pop()} has the name of a built-in one that is in use: rename it")
+
+
+class SaefSettings(ProposalSettings):
     features: Literal["resnet50", "dinov2"] = "dinov2"
     """What describes a superpixel: the paper's ResNet-50 hypercolumns, or DINOv2 patch features."""
     superpixels: int = Field(200, ge=10, le=1000)
@@ -42,9 +51,3 @@ class SaefSettings(Settings):
     grabcut: bool = False
     """Whether GrabCut makes the mask. Otherwise the map is cut at Otsu's level."""
     seed: int = Field(0, ge=0, lt=2**31)
-
-    def check_proposals(self, names: Sequence[str]) -> None:
-        if not names and not self.proposals:
-            raise UsageError("there is nothing to fuse: name some built-in proposals, or give your own")
-        if taken := set(names) & set(self.proposals):
-            raise UsageError(f"your proposal {taken.pop()} has the name of a built-in one that is in use: rename it")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from itertools import compress
 from typing import Any
@@ -34,13 +34,6 @@ HEAD_CHANNELS = 8
 FEWEST_HEAD_STEPS = 100
 
 
-@dataclass(frozen=True, eq=False)
-class StcnnEncoding:
-    saef: SaefEncoding
-    trunk: Array | None
-    """The frozen trunk's features, rows x columns x channels."""
-
-
 StcnnModel = dict[bytes, tuple[Map, dict[str, Any]]]
 """Each fitted photo's refined map and details, by its digest."""
 
@@ -50,32 +43,30 @@ class SaefStcnn:
 
     def __init__(self, settings: StcnnSettings, placement: Placement) -> None:
         self.settings, self._placement = settings, placement
-        self._saef = Saef(settings, placement, keep_patches=settings.trunk == "dinov2")
+        self._saef = Saef(settings, placement, needs_patches=settings.trunk == "dinov2")
         self._vgg = TorchNetwork(Vgg16Trunk(placement.weights), placement.device) if settings.trunk == "vgg16" else None
         if settings.trunk == "vgg16-fcn":
             locate(VGG16, placement.weights)  # Missing weights should stop a run before its long work.
 
-    def encode(self, photo: Photo) -> StcnnEncoding:
-        saef = self._saef.encode(photo)
-        trunk = saef.patches
+    def encode(self, photo: Photo) -> SaefEncoding:
+        encoding = self._saef.encode(photo)
         if self._vgg:
-            trunk = self._vgg(resize(photo.pixels, VGG_SHAPE)[None])[0][0].astype(np.float16)
-        return StcnnEncoding(saef, trunk)
+            return replace(encoding, patches=self._vgg(resize(photo.pixels, VGG_SHAPE)[None])[0][0].astype(np.float16))
+        return encoding
 
-    def fit(self, encodings: Sequence[StcnnEncoding], labels: Mapping[int, Mask], workers: Workers) -> StcnnModel:
-        described = [encoding.saef for encoding in encodings]
-        fused = list(workers.map("fusing", partial(self._saef.fuse, self._saef.fit(described, {}, workers)), described))
+    def fit(self, encodings: Sequence[SaefEncoding], labels: Mapping[int, Mask], workers: Workers) -> StcnnModel:
+        fused = list(workers.map("fusing", partial(self._saef.fuse, self._saef.fit(encodings, {}, workers)), encodings))
         refined = self.refine(encodings, [self._first_map(*pair) for pair in fused], workers)
         return {
             encoding.photo.digest: (saliency, {**details, "stages": {**details["stages"], "stcnn": saliency}})
-            for encoding, saliency, (_, details) in zip(described, refined, fused, strict=True)
+            for encoding, saliency, (_, details) in zip(encodings, refined, fused, strict=True)
         }
 
-    def predict(self, model: StcnnModel, encoding: StcnnEncoding) -> Prediction:
-        saliency, details = model[encoding.saef.photo.digest]
-        return finish(saliency, encoding.saef, self.settings, details)
+    def predict(self, model: StcnnModel, encoding: SaefEncoding) -> Prediction:
+        saliency, details = model[encoding.photo.digest]
+        return finish(saliency, encoding, self.settings, details)
 
-    def refine(self, encodings: Sequence[StcnnEncoding], maps: Sequence[Map], workers: Workers) -> list[Map]:
+    def refine(self, encodings: Sequence[SaefEncoding], maps: Sequence[Map], workers: Workers) -> list[Map]:
         """STCNN alone: train both streams on any first maps of a group, and multiply them."""
         settings = self.settings
         both = (balanced_targets, None), (initial_targets, settings.gamma)
@@ -119,12 +110,12 @@ class SaefStcnn:
         return Schedule(self.settings.epochs or epochs, self.settings.learning_rate or rate, self.settings.seed)
 
 
-def _inputs(encodings: Sequence[StcnnEncoding], fine_tune: bool) -> list[Array]:
+def _inputs(encodings: Sequence[SaefEncoding], fine_tune: bool) -> list[Array]:
     """What the streams' networks take, for the whole group."""
-    photos = [encoding.saef.photo.pixels for encoding in encodings]
+    photos = [encoding.photo.pixels for encoding in encodings]
     if fine_tune:
         return [np.stack([resize(pixels, VGG_SHAPE) for pixels in photos])]
-    trunks = [encoding.trunk for encoding in encodings if encoding.trunk is not None]
+    trunks = [encoding.patches for encoding in encodings if encoding.patches is not None]
     projection = Projection.fit(trunks, HEAD_CHANNELS)
     colours = np.stack([to_lab(resize(pixels, HEAD_SHAPE)) for pixels in photos])
     return [np.stack([projection(trunk) for trunk in trunks]), (colours - colours.mean(axis=(0, 1, 2))) / 15]

@@ -1,0 +1,1 @@
+"""Older methods to compare with. None uses mask-trained weights."""
