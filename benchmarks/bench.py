@@ -6,6 +6,7 @@ import pickle
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -31,8 +32,8 @@ class Variant:
     """How many photos of each group have their true mask as a label, or "half". They are not scored."""
     split: int = 0
     """The seed that picks them."""
-    encoding: str | None = None
-    """Variants that name the same one encode photos alike, and share that work. By default, it is the method's."""
+    encoder: "Variant | None" = None
+    """The variant whose encodings it takes, so that several share them. By default, its plain method."""
     tweak: str = ""
     """A name for what `alter` or `patch` does."""
     alter: Callable[[Any], Any] = lambda encoding: encoding
@@ -43,6 +44,10 @@ class Variant:
     @property
     def key(self) -> list[Any]:
         return [self.method, dict(self.settings), self.labels, self.split, self.tweak, self.stages]
+
+    @property
+    def recipe(self) -> str:
+        return json.dumps([self.method, dict(self.settings)])
 
     def labelled(self, group: Group) -> list[int]:
         """At least one photo is left to score."""
@@ -68,24 +73,25 @@ class Bench:
 
     def score(self, data: DataSet, variants: Sequence[Variant]) -> list[Scored]:
         """A group at a time, so that only one group's encodings are in memory."""
-        detectors: dict[str, cosal.Detector] = {}
         encodings: dict[tuple[str, bytes], Any] = {}
         scored: list[Scored] = [{} for _ in variants]
 
+        @cache
+        def load(recipe: str, purpose: str) -> cosal.Detector:
+            method, settings = json.loads(recipe)
+            return cosal.Detector(method, **settings)
+
         def detector_for(variant: Variant) -> cosal.Detector:
-            encoding = variant.encoding or variant.method
-            name = json.dumps([variant.method, dict(variant.settings), variant.tweak])
-            if name not in detectors:
-                detectors[name] = cosal.Detector(variant.method, **variant.settings)
-                encode = detectors[name].method.encode
+            source = (variant.encoder or Variant(variant.method)).recipe
+            encoder, detector = load(source, "encoding").method, load(variant.recipe, "marking")
 
-                def shared(photo: Photo) -> Any:
-                    if (encoding, photo.digest) not in encodings:
-                        encodings[encoding, photo.digest] = encode(photo)
-                    return variant.alter(encodings[encoding, photo.digest])
+            def shared(photo: Photo) -> Any:
+                if (source, photo.digest) not in encodings:
+                    encodings[source, photo.digest] = encoder.encode(photo)
+                return variant.alter(encodings[source, photo.digest])
 
-                detectors[name].method.encode = shared
-            return detectors[name]
+            detector.method.encode = shared
+            return detector
 
         for number, group in enumerate(data.groups, 1):
             encodings.clear()

@@ -49,7 +49,7 @@ STAGES = {
 
 
 def fusion(method: str = "saef", **settings: object) -> Variant:
-    return Variant(method, settings, encoding="saef-stcnn")
+    return Variant(method, settings, encoder=Variant("saef-stcnn"))
 
 
 def saef_results(bench: Bench) -> Iterator[str]:
@@ -58,7 +58,7 @@ def saef_results(bench: Bench) -> Iterator[str]:
         "saef-stcnn": Variant("saef-stcnn", stages=True),
         **{name: fusion(name) for name in ("saef", "sacs", "mean")},
     }
-    variants |= {"cbcs": Variant("cbcs"), "ddt": Variant("ddt"), "dff": Variant("dff", encoding="ddt")}
+    variants |= {"cbcs": Variant("cbcs"), "ddt": Variant("ddt"), "dff": Variant("dff", encoder=Variant("ddt"))}
     scored = dict(zip(variants, bench.score(data, list(variants.values())), strict=True))
     methods = {name: overall(each) for name, each in reversed(scored.items())}
     rows = {name: overall(scored["saef-stcnn"], stage=name) for name in PROPOSALS} | methods
@@ -82,6 +82,7 @@ def saef_ablations(bench: Bench) -> Iterator[str]:
     data, stcnn = bench.sets[0].subset(), partial(fusion, "saef-stcnn")
     faults = {"as they are": None, "MST five times": _with_duplicates, "five made noisy": _with_noise}
     alone = stcnn(**NO_EDGES, reconstruction=False, lambda1=0, contrast=0, attention_share=0)
+    printed = Variant("saef-stcnn", PRINTED | PRINTED_STCNN)
     experiments = {
         "Table II: the CRF": {
             "saef-stcnn without": stcnn(**NO_EDGES),
@@ -109,8 +110,8 @@ def saef_ablations(bench: Bench) -> Iterator[str]:
             "and the CRF": stcnn(grabcut=False),
         },
         "Our departures undone, as far as a CPU allows": {
-            "saef": Variant("saef", PRINTED, encoding="printed"),
-            "saef-stcnn": Variant("saef-stcnn", PRINTED | PRINTED_STCNN | {"grabcut": False}, encoding="printed stcnn"),
+            "saef": Variant("saef", PRINTED, encoder=printed),
+            "saef-stcnn": Variant("saef-stcnn", PRINTED | PRINTED_STCNN | {"grabcut": False}, encoder=printed),
         },
     }
     masks = {"saef-stcnn": stcnn(), "sacs": fusion("sacs", grabcut=True), "cbcs": Variant("cbcs", {"grabcut": True})}

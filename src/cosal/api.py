@@ -24,7 +24,7 @@ from cosal.reading.labels import Labels, with_labels
 from cosal.result import Result
 from cosal.store.models import read_model, write_model
 from cosal.values import Array, Group, Source
-from cosal.workers import Progress, ignore_progress
+from cosal.workers import Progress, ignore_progress, threads_a_task
 
 DEFAULT_METHOD = "consensus"
 
@@ -182,7 +182,8 @@ def load(
     ]:
         raise UsageError(f"{path} was fitted with {fixed[0]}={saved.get(fixed[0])}, which cannot change now")
     try:
-        return Model(detector, Fitted(METHODS[method].restore(arrays)))
+        with threads_a_task(1):  # As when it was fitted, so that the sums come out the same.
+            return Model(detector, Fitted(METHODS[method].restore(arrays)))
     except (KeyError, ValueError, IndexError, TypeError) as error:
         raise UsageError(f"{path} is damaged: {error}") from error
 

@@ -20,7 +20,7 @@ from cosal.reading.masks import read_map
 from cosal.reading.photos import read_photo
 from cosal.result import Result, full_size_result, labelled_result
 from cosal.values import Entry, Group, Map, Mask, Photo, Pixels, Prediction, Shape, Source
-from cosal.workers import FULL_SIZE_PIXELS, Progress, Workers, ahead, ignore_progress
+from cosal.workers import FULL_SIZE_PIXELS, Progress, Workers, ahead, ignore_progress, threads_a_task
 
 SMALL_GROUP = 8  # Such groups are fitted side by side, on one core each.
 
@@ -90,9 +90,9 @@ class Pipeline:
         entries = sample_of(group, self.method.settings.sample_size)
         workers = replace(self.workers, progress=self.progress)
         sample = dict(zip(entries, workers.map("reading", self.encode, entries), strict=True))
-        return self._fit(sample, workers), [
-            Failure(entry, each) for entry, each in sample.items() if isinstance(each, Exception)
-        ]
+        with threads_a_task(1):  # As in `run`, so that the sums come out the same.
+            fitted = self._fit(sample, workers)
+        return fitted, [Failure(entry, each) for entry, each in sample.items() if isinstance(each, Exception)]
 
     def run(self, tasks: Sequence[Task], deliver: Deliver[Delivered]) -> Generator[Delivered | Failure, None, None]:
         """Yield one outcome for each wanted photo, in order. A group that fails does not stop the others."""

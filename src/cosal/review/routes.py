@@ -70,7 +70,7 @@ def make_routes(corrections: Corrections, assistant: Assistant) -> APIRouter:
     @router.get("/run")
     def run() -> dict[str, Any]:
         listed = [{"name": group.name, "title": group.name or group.entries[0].category} for group in groups]
-        about = {"folder": str(corrections.root), "formats": list(FORMATS), "doubtful": DOUBTFUL_BELOW}
+        about = {"folder": str(corrections.root.resolve()), "formats": list(FORMATS), "doubtful": DOUBTFUL_BELOW}
         photos = [{**card(entry), "group": group_numbers[entry.group]} for entry in entries]
         return {**about, **corrections.overview(), "groups": listed, "photos": photos}
 

@@ -15,7 +15,7 @@ MOST_PATCHES = 2500
 REACH = 0.6  # The cosine distance over which a landmark's say falls to 1/e.
 COLOUR_SHARE = 0.5
 LOCAL_FREEDOM, CUE_FREEDOM = 32.0, 0.1  # Prior variances, in squared logits.
-SAY = 0.8  # The labelled photos are few, and the fit to them is taken with a grain of salt.
+LEAST_SAY, UNRELATED, ALIKE = 0.7, 0.45, 0.7
 NEWTON_STEPS = 4
 SHIFTS = np.linspace(-3, 3, 13)
 
@@ -46,6 +46,7 @@ class Correction:
     colours: Array
     """Of the landmarks, which are labelled patches."""
     weights: Array
+    least_say: Array
 
     @classmethod
     def fit(cls, lessons: Sequence[tuple[Lesson, Array]]) -> "Correction":
@@ -64,11 +65,14 @@ class Correction:
         features = _features(sample, *landmarks)
         prior = np.eye(features.shape[1], dtype=np.float32) / CUE_FREEDOM
         prior[:LANDMARKS, :LANDMARKS] = (features[:LANDMARKS, :LANDMARKS] + 1e-2 * np.eye(LANDMARKS)) / LOCAL_FREEDOM
-        return cls(*landmarks, SAY * fit_logistic(features, sample.logits, cover[rows], importance, prior))
+        weights = fit_logistic(features, sample.logits, cover[rows], importance, prior)
+        # Empty labels alone would teach that nothing is the object.
+        return cls(*landmarks, weights, np.float32([LEAST_SAY * cover.any()]))
 
     def __call__(self, photo: Lesson) -> Array:
-        """The logits to add to each patch."""
-        return _features(photo, self.descriptors, self.colours) @ self.weights
+        """The logits to add to each patch. They count in full only where a labelled patch is much like it."""
+        nearness = ((photo.descriptors @ self.descriptors.T).max(axis=1) - UNRELATED) / (ALIKE - UNRELATED)
+        return np.clip(nearness, self.least_say, 1) * (_features(photo, self.descriptors, self.colours) @ self.weights)
 
 
 def best_shift(outlines: Sequence[tuple[Array, Mask]]) -> float:

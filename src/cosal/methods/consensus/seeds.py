@@ -15,7 +15,7 @@ OBJECTNESS_POWER = 0.3  # Enough to rule out sky and grass, but not a fork or a 
 TEMPERATURE = 0.015
 BACKDROP_OBJECTNESS, BACKDROP_LIKENESS = 0.015, 0.6
 LEAST_LIKENESS = 0.3
-UNLIKE = 0.55
+UNLIKE, AS_PLAINLY, AS_COMMON = 0.55, 0.8, 0.85
 RIDGE, UNLABELLED_SAY = 1.5, 0.05
 
 
@@ -77,10 +77,16 @@ def follow_labels(gallery: Gallery, shares: Mapping[int, Array]) -> Array:
 
 
 def _avoiding(gallery: Gallery, empty: list[int]) -> Array:
-    """Seeds unlike anything in the photos that are known to lack the object."""
-    likeness = (gallery.parts @ gallery.parts[empty].reshape(len(empty) * PARTS, -1).T).max(axis=2)
-    seeds = find_seeds(gallery, likeness <= np.maximum(UNLIKE, likeness.min()))
+    """The group's own seeds, unless a photo that lacks the object shows them as plainly as any: then the next best."""
+    seeds = find_seeds(gallery)
     seeds[empty] = 0
+    likeness = (gallery.parts @ gallery.parts[empty].reshape(len(empty) * PARTS, -1).T).max(axis=2)
+    shown = (gallery.parts[empty] @ unit(np.tensordot(seeds, gallery.parts, 2))).max()
+    if seeds.any() and shown >= AS_PLAINLY * usual_likeness(gallery, seeds):
+        others = find_seeds(gallery, likeness <= np.maximum(UNLIKE, likeness.min()))
+        others[empty] = 0
+        if others.any() and usual_likeness(gallery, others) >= AS_COMMON * usual_likeness(gallery, seeds):
+            return others
     return seeds
 
 

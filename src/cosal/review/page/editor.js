@@ -68,6 +68,7 @@ async function step(offset) {
 /** An edit is for the photo that was in sight, even if a step that leaves it is still waiting its turn. */
 function queueEdit(edit) {
   const meant = opened;
+  $("[data-edit=undo]").disabled = false; // A quick undo must not be dropped while this edit is under way.
   inTurn(() => opened?.id === meant.id && sendEdit(edit));
 }
 

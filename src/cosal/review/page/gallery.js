@@ -48,7 +48,7 @@ function drawGallery() {
   press(all("#groups button"), $("#groups").children[state.group]);
   const labelled = photos.filter((photo) => photo.labelled).length;
   $("#title").textContent = group.title;
-  $("#subtitle").textContent = `${count(photos.length, "photo")}, least confident first · ${labelled} accepted or corrected`;
+  $("#subtitle").textContent = `${count(photos.length, "photo")}, least confident first · ${labelled} labelled`;
   $("#undo-apply").disabled = !state.run.undoable.includes(group.name);
   const batches = [];
   for (let start = 0; start < photos.length; start += BATCH) {

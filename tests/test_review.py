@@ -1,0 +1,195 @@
+"""The review from end to end: a real server, and a real browser."""
+
+import http.client
+import json
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import closing, contextmanager
+from urllib.parse import urlsplit
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+import cosal
+from cosal.edges.editing import with_region, with_stroke
+from cosal.maps import jaccard
+from cosal.reading.masks import read_mask
+
+ODD = "<img src=x onerror=alert(1)>"
+expect.set_options(timeout=90_000)
+
+
+@pytest.fixture
+def out(riders, fast, tmp_path, save):
+    for index, (pixels, _) in enumerate(riders[:4]):
+        save(pixels, tmp_path / "in" / ODD / f"{ODD * (index == 3)}{index}.png")
+    cosal.run(tmp_path / "in", tmp_path / "out", fast)
+    return tmp_path / "out"
+
+
+@contextmanager
+def review(out):
+    with subprocess.Popen(
+        [sys.executable, "-m", "cosal", "review", out, "--no-browser"], stdout=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            yield server.stdout.readline().strip(), server
+        finally:
+            server.kill()
+
+
+def saved(out, kind, index):
+    [path] = (out / kind / ODD).glob(f"*{index}.png")
+    return read_mask(path)
+
+
+def settle(page):
+    expect(page.locator("body")).not_to_have_class(re.compile("is-busy"))
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+        settle(page)
+
+
+def open_photo(page, index):
+    page.locator(".card", has_text=f"{index}.png").click()
+    expect(page.locator("#title")).to_contain_text(f"{index}.png")
+    settle(page)
+
+
+def drag(page, *points):
+    """Points are x and y in the photo's pixels."""
+    box = page.locator("#canvas").bounding_box()
+    for number, (x, y) in enumerate(points):
+        page.mouse.move(box["x"] + x * box["width"] / 480, box["y"] + y * box["height"] / 360)
+        if number == 0:
+            page.mouse.down()
+    page.mouse.up()
+    settle(page)
+
+
+def test_click_apply_reload_export_and_run_again(out, page, riders, fast, command):
+    cats, astronauts = ([masks[name] for _, masks in riders[:4]] for name in ("cat", "astronaut"))
+    with review(out) as (address, _):
+        page.goto(address)
+        expect(page.locator(".card")).to_have_count(4)
+        assert page.locator("#title").inner_text() == ODD
+        confidences = list(map(float, page.locator(".card b").all_inner_texts()))
+        assert confidences == sorted(confidences)
+        assert "is using" in command("run", out.parent / "in", "-o", out).stderr
+
+        accepted = saved(out, "masks", 1)
+        open_photo(page, 0)
+        expect(page.locator("#readiness")).to_have_text("Ready for clicks")
+        press(page, "o")
+        drag(page, (70, 20), (260, 340))
+        assert jaccard(saved(out, "labels", 0), astronauts[0]) > 0.8
+        press(page, "a")
+        drag(page, (330, 260))
+        assert saved(out, "labels", 0)[cats[0]].mean() > 0.9
+        press(page, "z", "z")
+        assert not list((out / "labels").rglob("*.png"))
+        press(page, "o", "+")
+        drag(page, (330, 260))
+        press(page, "g", "g", "g", "0", "b")
+        assert jaccard(saved(out, "labels", 0), cats[0]) > 0.9
+        drag(page, (20, 20), (60, 20))
+        assert saved(out, "labels", 0)[20, 20:60].all()
+        press(page, "e", "]")
+        drag(page, (20, 20), (60, 20))
+        label = saved(out, "labels", 0)
+        assert not label[:60].any()
+
+        press(page, "p")
+        expect(page.locator("#message")).to_contain_text("3 photos changed")
+        expect(page.locator(".card.changed")).to_have_count(3)
+        assert jaccard(saved(out, "masks", 2), cats[2]) > 0.85
+        press(page, "u")
+        assert np.array_equal(saved(out, "masks", 1), accepted)
+        open_photo(page, 1)
+        press(page, "Enter", "p")
+        assert np.array_equal(saved(out, "masks", 1), accepted)
+
+        open_photo(page, 3)
+        press(page, "n")
+        page.reload()
+        expect(page.locator("#subtitle")).to_contain_text("saved as not in this photo")
+        press(page, "Escape", "x")
+        for kind in ("coco", "cutouts", "yolo"):
+            page.get_by_label(kind, exact=True).check()
+        page.locator("#run-export").click()
+        expect(page.locator("#message")).to_contain_text("Exported 4 photos")
+        assert np.array_equal(np.array(Image.open(out / "cutouts" / ODD / "0.png"))[..., 3] >= 128, label)
+        assert len(json.loads((out / "coco.json").read_text())["images"]) == 4
+
+    with review(out) as (address, server):  # The first was killed.
+        page.goto(address)
+        expect(page.locator(".card.labelled")).to_have_count(3)
+        server.send_signal(signal.SIGINT)
+        assert server.wait() == 0
+    images = cosal.run(out.parent / "in", out, fast).images
+    assert [(image.labelled, image.present) for image in images] == [
+        (True, True),
+        (True, True),
+        (False, True),
+        (True, False),
+    ]
+    assert np.array_equal(saved(out, "masks", 0), label)
+
+
+def test_two_tabs_missing_photos_and_the_guards(out, page):
+    with review(out) as (address, _):
+        other = page.context.new_page()
+        for tab in (page, other):
+            tab.goto(address)
+            open_photo(tab, 0)
+        press(page, "b")
+        drag(page, (20, 20))
+        press(other, "n")
+        expect(other.locator("#message")).to_contain_text("another tab")
+        assert saved(out, "labels", 0)[20, 20]
+
+        shutil.move(out.parent / "in" / ODD / "2.png", out.parent)
+        press(page, "Escape")
+        open_photo(page, 2)
+        expect(page.locator("#missing")).to_contain_text("moved or deleted")
+
+        parts = urlsplit(address)
+        assert parts.hostname == "127.0.0.1"
+
+        def status(path, query=parts.query, **headers):
+            with closing(http.client.HTTPConnection(parts.netloc)) as connection:
+                connection.request("GET", f"{path}?{query}", headers=headers)
+                return connection.getresponse().status
+
+        assert status("/api/run") == status("/page/style.css") == status("/", Origin=f"http://{parts.netloc}") == 200
+        assert {
+            status(path, query) for path in ("/", "/api/run", "/page/style.css") for query in ("", "token=%C3%A9")
+        } == {403}
+        assert status("/api/run", Host="other.test") == status("/api/run", Origin="http://other.test") == 403
+        assert {
+            status(path) for path in ("/page/../app.py", "/api/photos/4/large", "/api/photos/-1/large", "/docs")
+        } == {404}
+
+
+def test_a_folder_without_a_finished_run_is_refused(command, tmp_path):
+    done = command("review", tmp_path, "--no-browser")
+    assert (done.returncode, "holds no run" in done.stderr) == (2, True)
+
+
+def test_removing_an_object_leaves_no_rim_and_spares_thin_things_elsewhere():
+    y, x = np.mgrid[:256, :256]
+    pole, distance = (x == 230) & (y > 20), np.hypot(y - 128, x - 100)
+    assert np.array_equal(with_region((distance < 52) | pole, 50 - distance, "remove"), pole)
+
+
+def test_a_stroke_of_one_point_is_a_dot():
+    dot = with_stroke(np.zeros((100, 200), bool), np.array([[0.5, 0.5]]), 0.05, "add")
+    assert (dot[50, 100], dot.sum()) == (True, pytest.approx(np.pi * 10**2, rel=0.1))

@@ -1,0 +1,183 @@
+"""Saved models, sampling, batches and Ray."""
+
+import os
+import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import ray
+import torch
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+from test_nothing_lost import contents
+
+import cosal
+from cosal.demo import compose
+from cosal.maps import jaccard
+from cosal.networks.batching import BatchedNetwork
+from cosal.networks.dinov2 import Dinov2
+from cosal.networks.weights import DINOV2, locate
+from cosal.reading.masks import read_mask
+from cosal.workers import Budget
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_a_saved_model_marks_exactly_as_detect_does(labelled, fast, cups, tmp_path):
+    photos, labels = [pixels for pixels, _ in cups[:4]], {0: cups[0][1]} if labelled else None
+    fast.fit(photos, labels).save(tmp_path / "cup.safetensors")
+    assert (tmp_path / "cup.safetensors").stat().st_size < 1.2e6
+    stray = compose("grass", [("cat", 0.5, 0.5, 0.6)])[0]
+    *seen, new, absent = cosal.load(tmp_path / "cup.safetensors").predict([*photos[1:], cups[5][0], stray])
+    assert [each.map_png for each in seen] == [each.map_png for each in fast.detect(photos, labels)[1:]]
+    assert (jaccard(new.mask, cups[5][1]) > 0.93, absent.present) == (True, False)
+
+
+def test_one_labelled_photo_makes_a_model_on_the_command_line(command, riders, tmp_path, save):
+    save(riders[0][0], tmp_path / "learn" / "a.jpg")
+    save(riders[0][1]["astronaut"], tmp_path / "labels" / "a.png")
+    save(riders[1][0], tmp_path / "new" / "b.jpg")
+    model = tmp_path / "model.safetensors"
+    assert "share no object" in command("fit", tmp_path / "learn", "-o", model).stderr
+    assert command("fit", tmp_path / "learn", "-o", model, "--labels", tmp_path / "labels").returncode == 0
+    run = ["run", tmp_path / "new", "-o", tmp_path / "out", "--model", model]
+    assert command(*run, "--assume-present").returncode == 0
+    assert jaccard(read_mask(tmp_path / "out" / "masks" / "b.png"), riders[1][1]["astronaut"]) > 0.85
+    assert "cannot change now" in command(*run, "--quality", "best").stderr
+
+
+def test_other_files_are_neither_loaded_nor_replaced(fast, cups, tmp_path):
+    model, path = fast.fit([pixels for pixels, _ in cups[:2]]), tmp_path / "model.safetensors"
+    model.save(path)
+    with safe_open(path, "np") as file:
+        about = file.metadata()["cosal"]
+    save_file(load_file(path), tmp_path / "newer", {"cosal": about.replace('"format": 1', '"format": 2')})
+    save_file({"lens": np.zeros(1)}, tmp_path / "part", {"cosal": about})
+    save_file({"lens": np.zeros(1)}, tmp_path / "other")
+    (tmp_path / "cut").write_bytes(path.read_bytes()[:-9])
+    for name, cause in {
+        "newer": "newer cosal",
+        "part": "damaged",
+        "other": "not a cosal model",
+        "cut": "damaged",
+    }.items():
+        with pytest.raises(cosal.UsageError, match=cause):
+            cosal.load(tmp_path / name)
+    with pytest.raises(cosal.UsageError, match="choose another name"):
+        model.save(tmp_path / "other")
+    with pytest.raises(cosal.UsageError, match="only the photos that it was fitted on"):
+        cosal.Detector("saef").fit([cups[0][0]])
+
+
+@pytest.fixture
+def many(cups, tmp_path, save):
+    for index in range(14):
+        save(
+            cups[index % 6][0][index:],
+            tmp_path / "in" / ("big" if index < 10 else f"small {index % 2}") / f"{index}.jpg",
+        )
+    return tmp_path / "in"
+
+
+def test_a_big_group_is_sampled_by_content_and_resumes_midway(many, tmp_path):
+    detector, photos = cosal.Detector(references=2), sorted((many / "big").iterdir())
+    forward, backward = detector.detect(photos), detector.detect(photos[::-1])
+    assert [each.map_png for each in forward] == [each.map_png for each in backward[::-1]]
+
+    def interrupt(stage, done, total):
+        if (stage, done) == ("photos", 7):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        cosal.run(many / "big", tmp_path / "out", detector, progress=interrupt)
+    assert cosal.run(many / "big", tmp_path / "out", detector).marked == 3
+    assert [(tmp_path / "out" / "maps" / f"{path.stem}.png").read_bytes() for path in photos] == [
+        each.map_png for each in forward
+    ]
+
+
+def test_on_ray_the_files_are_those_of_a_local_run_though_a_worker_is_killed(many, tmp_path, monkeypatch):
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setattr("cosal.cluster.BATCH", 2)
+    monkeypatch.chdir(tmp_path)
+    (many / "small 0" / "broken.jpg").write_text("no photo")
+    detector, killed = cosal.Detector(references=2), []
+
+    def kill_a_busy_worker(stage, done, total):
+        if (stage, done) == ("photos", 2):
+            listing = os.popen("ps -eo pid,ppid,args").read().splitlines()
+            ours = {str(each.process.pid) for each in ray._private.worker.global_worker.node.all_processes["raylet"]}
+            killed.extend(
+                [int(line.split()[0]) for line in listing if "ray::_mark" in line and line.split()[1] in ours][:1]
+            )
+            os.kill(killed[0], signal.SIGKILL)
+
+    cluster = ray.init(
+        "local", num_cpus=2, include_dashboard=False, _node_ip_address="127.0.0.1", object_store_memory=10**8
+    )
+    try:
+        summary = cosal.run(
+            "in",
+            "spread",
+            detector,
+            cluster=cluster.address_info["gcs_address"],
+            save="maps,report,coco",
+            progress=kill_a_busy_worker,
+        )
+    finally:
+        ray.shutdown()
+    cosal.run("in", "local", detector, save="maps,report,coco")
+    assert (len(killed), len(summary.images), len(summary.skipped)) == (1, 14, 1)
+    assert contents(tmp_path / "spread") == contents(tmp_path / "local")
+
+
+class Greedy(torch.nn.Module):
+    """It runs out of memory beyond three rows, and is slow enough for calls to pile up."""
+
+    def __init__(self):
+        super().__init__()
+        self.sizes = []
+
+    def forward(self, values):
+        self.sizes.append(len(values))
+        time.sleep(0.05)
+        if len(values) > 3 or values.min() < 0:
+            raise torch.OutOfMemoryError
+        return 2 * values
+
+
+def test_waiting_calls_are_batched_and_a_batch_too_large_is_halved():
+    network = BatchedNetwork(module := Greedy(), "cpu")
+    with ThreadPoolExecutor(12) as pool:
+        doubled = list(pool.map(lambda number: network(np.float32([[number]]))[0].item(), range(24)))
+    assert doubled == list(range(0, 48, 2))
+    assert max(module.sizes) > 3 >= network.largest_batch > 1
+    with pytest.raises(torch.OutOfMemoryError):
+        network(np.float32([[-1]]))
+
+
+def test_a_photos_features_do_not_depend_on_its_batch(cups):
+    network, pixels = (
+        Dinov2(locate(DINOV2), 112, skipped=16),
+        torch.tensor(np.stack([each[:112, :112] for each, _ in cups[:2]])),
+    )
+    assert network(pixels)[0][1].numpy() == pytest.approx(network(pixels[1:])[0][0].numpy(), abs=2e-3)
+
+
+def test_a_budget_holds_on_any_number_of_threads():
+    budget, held, peaks, lock = Budget(10), [], [], threading.Lock()
+
+    def work(amount):
+        with budget.taking(amount), budget.taking(amount):
+            with lock:
+                held.append(amount)
+                peaks.append(list(held))
+            time.sleep(0.01)
+            held.remove(amount)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, [4, 3, 25, 4, 6, 1] * 4))
+    assert all(sum(peak) <= 10 or peak == [25] for peak in peaks)
+    assert max(map(len, peaks)) > 1
