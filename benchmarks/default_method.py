@@ -1,100 +1,120 @@
-"""The default method's table: accuracy, speed, memory, absent objects and confidence, for each quality.
+"""The default method: accuracy, speed, memory, absent objects and confidence, and what each of its parts adds."""
 
-DATA holds the sets icoseg, pascal, msrc and clutter, each with images/<group>/ and masks/<group>/.
-"""
-
-import argparse
 import json
 import statistics
 import tempfile
+from collections.abc import Iterator
+from functools import cache, partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
-from measure import print_heading, print_row, scores, timed, yardstick
 from sklearn.metrics import roc_auc_score
 
 import cosal
+from benchmarks.bench import Bench, Variant
+from benchmarks.data import DataSet
+from benchmarks.measure import scores, timed, yardstick
+from benchmarks.tables import table
 from cosal.maps import jaccard
 from cosal.reading.masks import read_mask
+from cosal.reading.photos import read_photo
+from cosal.values import Photo
+from cosal.workers import Workers
 
-SETS = ("icoseg", "pascal", "msrc", "clutter")
+QUALITIES = ("fast", "best")
 MEMBERS, STRANGERS, DRAWS = 20, 5, 3
+PACKAGE = "cosal.methods.consensus"
 
 
-def records(output: Path) -> list[dict]:
-    return json.loads((output / "results.json").read_text())["images"]
-
-
-def measure_sets(data: Path, work: Path, quality: str) -> dict[str, object]:
-    rows: dict[str, object] = {}
-    yardsticks, memory, failed, doubts = [], [], [], []
-    for name in SETS:
-        unit = yardstick()
-        cost = timed("run", data / name / "images", "-o", work / name, "--quality", quality)
-        found = scores(work / name, data / name / "masks")
-        rows |= {f"{name} S": found["s_measure"], f"{name} Jaccard": found["jaccard"]}
-        yardsticks.append((cost.seconds / unit, found["images"]))
-        memory.append(cost.gigabytes)
-        for record in records(work / name):
-            masks = (read_mask(root / name / "masks" / f"{record['name']}.png") for root in (work, data))
-            failed.append(jaccard(*masks) < 0.5)
-            doubts.append(-record["confidence"])
-    total, photos = np.sum(yardsticks, axis=0)
-    doubtful = np.argsort(doubts)[-len(doubts) // 5 :]
-    return rows | {
-        "yardsticks a photo": f"{total / photos:.2f}",
-        "yardsticks a photo, slowest set": f"{max(time / count for time, count in yardsticks):.2f}",
-        "peak memory, GB": f"{max(memory):.2f}",
-        "confidence: AUC for Jaccard under 0.5": float(roc_auc_score(failed, doubts)),
-        "share of those in the least confident fifth": float(np.array(failed)[doubtful].sum() / sum(failed)),
-    }
-
-
-def measure_strangers(images: Path, quality: str) -> dict[str, object]:
-    """Each full twenty of a class gets five photos of other classes. A photo filed under both is no stranger."""
-    detector, encodings = cosal.Detector(quality=quality), {}
-    encode = detector.method.encode
-    # Each photo turns up in several groups, and need be encoded only once.
-    detector.method.encode = lambda photo: (
-        encodings.get(photo.digest) or encodings.setdefault(photo.digest, encode(photo))
+def consensus(bench: Bench, qualities: tuple[str, ...] = QUALITIES) -> Iterator[str]:
+    by_class = next((data for data in bench.sets if data.name == "pascal"), bench.sets[0])
+    columns = []
+    for quality in qualities:
+        ten = bench.once(["ten", by_class.name, quality], partial(_ten_photos, by_class, quality))
+        runs = {data.name: whole_set(bench, data, quality) for data in bench.sets}
+        failed, doubts = (np.hstack([run[name] for run in runs.values()]) for name in ("failed", "doubts"))
+        caught = failed[np.argsort(doubts)[-len(doubts) // 5 :]].sum() / failed.sum()
+        strangers, members = bench.once(["strangers", by_class.name, quality], partial(_strangers, by_class, quality))
+        columns.append(
+            {f"`{name}` S / Jaccard": f"{run['s_measure']:.3f} / {run['jaccard']:.3f}" for name, run in runs.items()}
+            | {
+                "Yardsticks a photo": f"{sum(run['yardsticks'] for run in runs.values()) / len(failed):.2f}",
+                "The same on the slowest set": f"{max(run['yardsticks'] / run['images'] for run in runs.values()):.2f}",
+                "Yardsticks for ten photos, with start-up": f"{ten:.1f}",
+                "Peak memory": f"{max(run['gigabytes'] for run in runs.values()):.2f} GB",
+                "Strangers that come back empty": f"{strangers:.1%}",
+                "Members that come back empty": f"{members:.1%}",
+                "AUC of `confidence` for a Jaccard under 0.5": f"{roc_auc_score(failed, doubts):.2f}",
+                "Share of those photos in the least confident fifth": f"{caught:.0%}",
+            }
+        )
+    yield table(
+        "The default method", ["", *qualities], ([name, *(each[name] for each in columns)] for name in columns[0])
     )
-    random, everything, absent = np.random.default_rng(0), sorted(images.glob("*/*")), []
-    for folder in sorted(images.iterdir()) * DRAWS:
-        members = sorted(folder.iterdir())
-        contents = {photo.read_bytes() for photo in members}
-        others = [photo for photo in everything if photo.read_bytes() not in contents]
-        for start in range(0, len(members) - MEMBERS + 1, MEMBERS):
-            group = [*members[start : start + MEMBERS], *random.choice(others, STRANGERS, replace=False)]
-            absent.append([not result.present for result in detector.detect(group)])
-    return {
-        "strangers that come back empty": float(np.mean(np.array(absent)[:, MEMBERS:])),
-        "members that come back empty": float(np.mean(np.array(absent)[:, :MEMBERS])),
-    }
 
 
-def measure_ten(photos: list[Path], work: Path, quality: str) -> dict[str, object]:
-    """The first run also prepares the networks, and the median leaves it out."""
-    times = [timed("run", *photos, "-o", work / f"ten-{run}", "--quality", quality).seconds for run in range(3)]
-    return {"yardsticks for ten photos, with start-up": f"{statistics.median(times) / yardstick():.1f}"}
+def consensus_parts(bench: Bench) -> Iterator[str]:
+    def without(title: str, target: str, replacement: object) -> tuple[str, Variant]:
+        return title, Variant(tweak=title, patch=partial(mock.patch, f"{PACKAGE}.{target}", replacement))
+
+    variants = dict(
+        [
+            ("all", Variant()),
+            without("without the group: plain saliency", "method.choose_references", lambda *_: None),
+            ("without the second round", Variant(settings={"rounds": 1})),
+            without("without the lens", "gallery.WHITENING", 0),
+            without("without the seeds' further say", "method.SEED_WEIGHT", 0),
+            without("without the outliner", "viewer.Viewer.draw", lambda self, view, logits: logits),
+        ]
+    )
+    columns = [bench.table(data.subset(), variants) for data in bench.sets]
+    rows = ([title, *(column[title].jaccard for column in columns)] for title in variants)
+    yield table("Jaccard without each part, on the subsets", ["", *(data.name for data in bench.sets)], rows)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--quality", nargs="+", default=["fast", "best"], choices=["fast", "best"])
-    parser.add_argument("--keep", type=Path, help="write the runs here, not to a temporary folder")
-    arguments = parser.parse_args()
-    pascal, columns = arguments.data / "pascal" / "images", []
+def whole_set(bench: Bench, data: DataSet, quality: str) -> dict:
+    return bench.once(["command", data.name, quality], partial(_whole_set, data, quality))
+
+
+def _whole_set(data: DataSet, quality: str) -> dict:
     with tempfile.TemporaryDirectory() as scratch:
-        for quality in arguments.quality:
-            work = (arguments.keep or Path(scratch)) / quality
-            ten = measure_ten(sorted(pascal.glob("*/*"))[:10], work, quality)
-            columns.append(measure_sets(arguments.data, work, quality) | ten | measure_strangers(pascal, quality))
-    print(f"One yardstick is {yardstick():.3f} s.\n")
-    print_heading("", *arguments.quality)
-    for name in columns[0]:
-        print_row(name, *(column[name] for column in columns))
+        output, unit = Path(scratch), yardstick()
+        cost = timed("run", data.images, "-o", output, "--quality", quality)
+        records = json.loads((output / "results.json").read_text())["images"]
+        failed = [
+            jaccard(read_mask(output / "masks" / f"{entry.name}.png"), data.truth(entry)) < 0.5
+            for entry in data.entries
+        ]
+        found = {"failed": failed, "doubts": [-record["confidence"] for record in records], "gigabytes": cost.gigabytes}
+        return scores(output, data.masks) | found | {"yardsticks": cost.seconds / statistics.mean([unit, yardstick()])}
 
 
-if __name__ == "__main__":
-    main()
+def _strangers(data: DataSet, quality: str) -> list[float]:
+    """Each full twenty of a class gets five photos of other classes. A photo filed under both is no stranger."""
+    method, random, absent = cosal.Detector(quality=quality).method, np.random.default_rng(0), []
+    method._viewer.outline = lambda view, logits, select: logits  # Only presence is asked for.
+    encode = cache(lambda path: method.encode(Photo(read_photo(path, method.working_side).pixels)))
+    contents = {path: hash(path.read_bytes()) for path in data.photos}
+    for group in data.groups * DRAWS:
+        members = [entry.path for entry in group.entries]
+        own = {contents[path] for path in members}
+        others = [path for path in contents if contents[path] not in own]
+        for start in range(0, len(members) - MEMBERS + 1, MEMBERS):
+            views = Workers().quietly(
+                encode, [*members[start : start + MEMBERS], *random.choice(others, STRANGERS, replace=False)]
+            )
+            predictions = Workers().quietly(partial(method.predict, method.fit(views, {}, Workers())), views)
+            absent.append([not prediction.map.any() for prediction in predictions])
+    return [
+        float(np.mean(part)) for part in np.split(np.reshape(absent, (-1, MEMBERS + STRANGERS)), [MEMBERS], axis=1)
+    ][::-1]
+
+
+def _ten_photos(data: DataSet, quality: str) -> float:
+    """The first run also prepares the networks, and the median leaves it out."""
+    with tempfile.TemporaryDirectory() as scratch:
+        times = [
+            timed("run", *data.photos[:10], "-o", f"{scratch}/{run}", "--quality", quality).seconds for run in range(3)
+        ]
+    return statistics.median(times) / yardstick()

@@ -1,14 +1,21 @@
 """Run the installed command as a user would, and measure it."""
 
 import json
-import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 COSAL = [sys.executable, "-m", "cosal"]
+# A child starts with its parent's peak memory, so a small process stands between.
+LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 @dataclass(frozen=True)
@@ -19,12 +26,14 @@ class Cost:
 
 def timed(*arguments: object) -> Cost:
     """The wall time and peak memory of one whole command, start-up included."""
+    seconds, peak = subprocess.check_output([sys.executable, "-c", LAUNCHER, *COSAL, *map(str, arguments)]).split()
+    return Cost(float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024) / 1e9)
+
+
+def seconds_of(action: Callable[[], object]) -> float:
     start = time.perf_counter()
-    process = subprocess.Popen([*COSAL, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"cosal {arguments[0]} failed")
-    return Cost(time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9)
+    action()
+    return time.perf_counter() - start
 
 
 def yardstick() -> float:
@@ -34,14 +43,3 @@ def yardstick() -> float:
 
 def scores(predictions: Path, truth: Path) -> dict:
     return json.loads(subprocess.check_output([*COSAL, "eval", predictions, truth, "--json"]))
-
-
-def print_row(*cells: object) -> None:
-    print(
-        "| " + " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
-    )
-
-
-def print_heading(*cells: str) -> None:
-    print_row(*cells)
-    print("|" + "---|" * len(cells))

@@ -4,12 +4,12 @@ PySODMetrics pins old libraries, so it needs an environment of its own: name tha
 """
 
 import argparse
-import json
 import subprocess
 import time
 from pathlib import Path
 
-from measure import print_heading, print_row, scores, timed
+from benchmarks.measure import scores, timed
+from benchmarks.tables import table
 
 PEER = """
 import json, pathlib, sys
@@ -37,10 +37,9 @@ def main() -> None:
         [arguments.peer_python, "-W", "ignore", "-c", PEER, arguments.maps, arguments.truth]
     )
     peer_seconds = time.perf_counter() - start
-    print_heading("", "cosal", "PySODMetrics")
-    for name, value in json.loads(theirs).items():
-        print_row(name, f"{ours[name]:.6f}", f"{value:.6f}")
-    print_row("seconds", timed("eval", arguments.maps, arguments.truth).seconds, peer_seconds)
+    rows = [[name, f"{ours[name]:.6f}", f"{value:.6f}"] for name, value in theirs.items()]
+    rows.append(["seconds", timed("eval", arguments.maps, arguments.truth).seconds, peer_seconds])
+    print(table("The scorer", ["", "cosal", "PySODMetrics"], rows))
 
 
 if __name__ == "__main__":

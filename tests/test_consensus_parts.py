@@ -2,6 +2,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from skimage import data
 
 from cosal.edges.enlarge import enlarge
@@ -53,7 +54,7 @@ def test_enlarging_puts_the_edge_on_the_large_photos_outline():
     noise = np.random.default_rng(0).normal(0, 8, (900, 1200, 3))
     pixels = (np.where(truth[..., None], (200, 70, 40), (60, 130, 90)) + noise).clip(0, 255).astype(np.uint8)
     small = cv2.GaussianBlur(resize(truth.astype(np.float32), (100, 100)), (0, 0), 0.7)
-    enlarged = enlarge(small, pixels) / 255
+    enlarged = enlarge(small, Image.fromarray(pixels)) / 255
     assert np.count_nonzero((enlarged > 0.5) != truth) < 0.1 * np.count_nonzero(
         (resize(small, truth.shape) > 0.5) != truth
     )

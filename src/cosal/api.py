@@ -141,7 +141,7 @@ class Detector:
 
     def _mark(self, photos: Photos, tasks: Sequence[Task], progress: Progress) -> list[Result]:
         results, total = [], sum(len(task.wanted) for task in tasks)
-        with closing(Pipeline(self.method, progress).run(tasks, lambda entry, result, preview: result)) as outcomes:
+        with closing(Pipeline(self.method, progress).run(tasks, lambda entry, result, *rest: result)) as outcomes:
             for done, outcome in enumerate(outcomes, 1):
                 if isinstance(outcome, Failure):
                     _skip_or_raise(outcome, photos)

@@ -59,14 +59,17 @@ def to_8_bit(saliency: Map) -> Array:
 
 
 def resize_mask(mask: Mask, shape: Shape) -> Mask:
-    return mask if mask.shape == shape else resize(mask * np.uint8(255), shape) >= 128
+    step = max(1, min(mask.shape[0] // shape[0], mask.shape[1] // shape[1]) // 3)  # Nine samples a pixel will do.
+    return mask if mask.shape == shape else resize(mask[::step, ::step] * np.uint8(255), shape) >= 128
 
 
 def to_png(image: Array) -> bytes:
-    """A mask, or 8-bit grey or RGB."""
+    """A mask, or 8-bit grey, RGB or RGBA."""
     if image.dtype == bool:
         image = image * np.uint8(255)
-    return cv2.imencode(".png", image if image.ndim == 2 else image[..., ::-1])[1].tobytes()
+    if image.ndim == 3:
+        image = cv2.cvtColor(image, cv2.COLOR_RGB2BGR if image.shape[2] == 3 else cv2.COLOR_RGBA2BGRA)
+    return cv2.imencode(".png", image)[1].tobytes()
 
 
 def from_png(content: bytes) -> Array:

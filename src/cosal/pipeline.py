@@ -25,8 +25,8 @@ from cosal.workers import FULL_SIZE_PIXELS, Progress, Workers, ahead, ignore_pro
 SMALL_GROUP = 8  # Such groups are fitted side by side, on one core each.
 
 Delivered = TypeVar("Delivered")
-Deliver = Callable[[Entry, Result, Pixels | None], Delivered]
-"""It may also get a small copy of the photo. It runs on the workers, so that encoding files overlaps the rest."""
+Deliver = Callable[[Entry, Result, Mask, Pixels | None], Delivered]
+"""It also gets the unpacked mask and maybe a preview. It runs on the workers, so that rendering overlaps the rest."""
 
 
 @dataclass(frozen=True)
@@ -183,11 +183,11 @@ class Pipeline:
         prediction = _NOTHING if is_blank else self.method.predict(fitted.model, encoded.encoding)
         with FULL_SIZE_PIXELS.taking(math.prod(encoded.shape)):
             if entry.label:
-                result = labelled_result(entry, encoded.shape, shared)
+                result, mask = labelled_result(entry, encoded.shape, shared)
             else:
                 prediction = replace(prediction, details={**shared, **prediction.details})
-                result = full_size_result(prediction, entry, encoded.shape, encoded.has_alpha)
-            return deliver(entry, result, encoded.preview)
+                result, mask = full_size_result(prediction, entry, encoded.shape, encoded.has_alpha)
+            return deliver(entry, result, mask, encoded.preview)
 
 
 def sample_of(group: Group, size: int | None) -> Sequence[Entry]:

@@ -13,7 +13,7 @@ from cosal import pictures
 from cosal.edges.enlarge import enlarge
 from cosal.errors import UnreadableImageError
 from cosal.maps import from_png, mask_to_box, resize, resize_mask, to_8_bit, to_jpeg, to_png
-from cosal.reading.photos import read_opacity, read_own_colours, read_photo
+from cosal.reading.photos import read_opacity, read_own_colours, read_photo, read_unmanaged
 from cosal.values import Array, Box, Entry, Map, Mask, Pixels, Prediction, Shape, Source
 
 PLAIN_ENLARGEMENT = 2  # Up to this factor, a second look at the photo would not move an edge by a pixel.
@@ -88,11 +88,13 @@ class Result:
         return to_jpeg(np.asarray(self.overlay(NOTEBOOK_SIDE)), 85)
 
 
-def full_size_result(prediction: Prediction, entry: Entry, shape: Shape, has_alpha: bool) -> Result:
+def full_size_result(prediction: Prediction, entry: Entry, shape: Shape, has_alpha: bool) -> tuple[Result, Mask]:
+    """Its mask comes unpacked too, for whoever needs it next."""
+
     def at_full_size(saliency: Map) -> Array:
         if max(shape) <= PLAIN_ENLARGEMENT * max(saliency.shape) or not saliency.any():
             return resize(to_8_bit(saliency), shape)
-        return enlarge(saliency, read_photo(entry.source).pixels)
+        return enlarge(saliency, read_unmanaged(entry.source))
 
     if prediction.mask is None:
         levels = at_full_size(prediction.map)
@@ -115,11 +117,11 @@ def full_size_result(prediction: Prediction, entry: Entry, shape: Shape, has_alp
         prediction.details,
         map_png,
         mask_png,
-    )
+    ), mask
 
 
-def labelled_result(entry: Entry, shape: Shape, details: Mapping[str, Any]) -> Result:
+def labelled_result(entry: Entry, shape: Shape, details: Mapping[str, Any]) -> tuple[Result, Mask]:
     assert entry.label
     mask = resize_mask(from_png(entry.label.png) > 0, shape)
     png = to_png(mask)
-    return Result(entry.source, entry.group, shape, mask_to_box(mask), 1.0, True, None, details, png, png)
+    return Result(entry.source, entry.group, shape, mask_to_box(mask), 1.0, True, None, details, png, png), mask

@@ -2,9 +2,10 @@
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from cosal.maps import log_odds, resize, to_8_bit
-from cosal.values import Array, Map, Pixels
+from cosal.values import Array, Map
 
 TILE = 8  # In the map's pixels.
 SURE = 5.0  # Logits beyond this are left as they are.
@@ -13,16 +14,17 @@ PULL = 9.0  # The logits between a pixel of the background's colour and one of t
 NOISE = 25.0  # Sides whose colours differ by less than this have little say.
 
 
-def enlarge(saliency: Map, pixels: Pixels) -> Array:
+def enlarge(saliency: Map, photo: Image.Image) -> Array:
     """The 8-bit map at the photo's size. Near the edge, each pixel is pulled to the side whose nearby colour it has.
 
     Elsewhere nothing changes, so no texture leaks into the map, and the time goes with the outline's length.
+    The photo is a Pillow image, because making an array of all of it would take as long as the rest.
     """
-    shape = (pixels.shape[0], pixels.shape[1])
+    shape = (photo.height, photo.width)
     enlarged = resize(to_8_bit(saliency), shape).copy()
     logits = log_odds(saliency, 1e-4)
     near_edge = cv2.morphologyEx((logits > 0).view(np.uint8), cv2.MORPH_GRADIENT, np.ones((7, 7), np.uint8))
-    fields = _fields(logits, cv2.GaussianBlur(near_edge.astype(np.float32), (3, 3), 0), pixels)
+    fields = _fields(logits, cv2.GaussianBlur(near_edge.astype(np.float32), (3, 3), 0), photo)
     scale = np.array(shape) / saliency.shape
     reached = cv2.dilate(near_edge, np.ones((5, 5), np.uint8))
     for corner in np.unique(np.argwhere(reached) // TILE, axis=0) * TILE:
@@ -35,7 +37,7 @@ def enlarge(saliency: Map, pixels: Pixels) -> Array:
             cv2.warpAffine(field, warp, (right - left, bottom - top), flags=_SAMPLING, borderMode=cv2.BORDER_REPLICATE)
             for field in fields
         )
-        colours = pixels[top:bottom, left:right].astype(np.float32)
+        colours = np.asarray(photo.crop((left, top, right, bottom)), np.float32)
         side = np.clip(np.einsum("ijc,ijc->ij", colours, line[..., :3]) + line[..., 3], -0.5, 0.5)
         snapped = 127.5 + 127.5 * np.tanh(state[..., 0] + PULL * side)
         tile = enlarged[top:bottom, left:right]
@@ -46,10 +48,10 @@ def enlarge(saliency: Map, pixels: Pixels) -> Array:
 _SAMPLING = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
 
-def _fields(logits: Array, near_edge: Array, pixels: Pixels) -> tuple[Array, Array]:
+def _fields(logits: Array, near_edge: Array, photo: Image.Image) -> tuple[Array, Array]:
     """A linear function of colour that is -1/2 on the nearby background and 1/2 on the object; and the old state."""
-    step = max(1, min(np.array(pixels.shape[:2]) // logits.shape) // 3)
-    colours = resize(np.ascontiguousarray(pixels[::step, ::step]), logits.shape).astype(np.float32)
+    samples = photo.resize((3 * logits.shape[1], 3 * logits.shape[0]), Image.Resampling.NEAREST)
+    colours = resize(np.asarray(samples), logits.shape).astype(np.float32)
 
     def nearby(side: Array) -> Array:
         # The outermost pixel of each side is mixed, so it counts only where the side is no thicker than that.

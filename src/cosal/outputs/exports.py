@@ -14,7 +14,7 @@ from cosal.outputs import datasets, images
 from cosal.outputs.format import Context, Format, Marked, Options, Rendering
 from cosal.outputs.report import Report
 from cosal.result import Result
-from cosal.values import Entry, Pixels
+from cosal.values import Entry, Mask, Pixels
 
 FORMATS: dict[str, Format] = {
     "maps": images.Maps(),
@@ -70,7 +70,7 @@ class Renderer:
     kinds: tuple[str, ...]
     context: Context
 
-    def __call__(self, entry: Entry, result: Result, preview: Pixels | None = None) -> Rendered:
+    def __call__(self, entry: Entry, result: Result, mask: Mask, preview: Pixels | None = None) -> Rendered:
         details = dict(result.details)
         stages = {
             title: to_png(to_8_bit(reduced(each, STAGE_SIDE))) for title, each in details.pop("stages", {}).items()
@@ -87,7 +87,7 @@ class Renderer:
             f"stage {title}": png for title, png in stages.items()
         }
         rounded = json.loads(json.dumps(facts), parse_float=lambda text: round(float(text), 4))
-        return Rendered(rounded, blobs, self.render(Marked(entry, result, stages, preview), self.kinds))
+        return Rendered(rounded, blobs, self.render(Marked(entry, result, stages, preview, mask), self.kinds))
 
     def render(self, marked: Marked, kinds: Collection[str]) -> dict[str, Rendering]:
         return {kind: FORMATS[kind].render(marked, self.context) for kind in kinds}

@@ -50,10 +50,11 @@ class Marked:
     stages: Mapping[str, bytes]
     """Small PNGs of the method's steps."""
     preview: Pixels | None = None
+    unpacked: Mask | None = None
 
     @cached_property
     def mask(self) -> Mask:
-        return self.result.mask
+        return self.result.mask if self.unpacked is None else self.unpacked
 
     @cached_property
     def pixels(self) -> Pixels:

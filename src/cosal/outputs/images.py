@@ -5,6 +5,7 @@ from io import BytesIO
 
 import numpy as np
 from PIL import Image
+from PIL.PngImagePlugin import putchunk
 
 from cosal.maps import to_jpeg, to_png
 from cosal.outputs.format import Context, Format, Marked
@@ -13,6 +14,7 @@ from cosal.reading.images import turned
 from cosal.reading.photos import read_stored_orientation
 from cosal.values import Entry
 
+PNG_HEADER = 33  # Bytes: the signature and the first chunk.
 _UNDONE_BY = {6: 8, 8: 6}  # Every other orientation undoes itself.
 
 
@@ -44,15 +46,14 @@ class Cutouts(Format):
         if options.crop is not None and not marked.result.present:
             return None
         cutout = marked.result.cutout(options.background, options.crop)
-        # Each is lossless, and set for speed: photos hardly shrink with more effort.
-        effort: dict[str, dict[str, int]] = {
-            "png": {"compress_level": 1, "compress_type": zlib.Z_RLE},
-            "webp": {"lossless": True, "exact": True, "method": 0, "quality": 10},
-        }
-        cutout.save(
-            file, options.cutout_format, icc_profile=cutout.info.get("icc_profile"), **effort[options.cutout_format]
-        )
-        return file.getvalue()
+        profile = cutout.info.get("icc_profile")
+        if options.cutout_format == "webp":  # Lossless, and set for speed: photos hardly shrink with more effort.
+            cutout.save(file, "webp", icc_profile=profile, lossless=True, exact=True, method=0, quality=10)
+            return file.getvalue()
+        png = to_png(np.asarray(cutout))  # OpenCV is three times as fast as Pillow here, but writes no profile.
+        if profile:
+            putchunk(file, b"iCCP", b"ICC Profile\0\0" + zlib.compress(profile))
+        return png[:PNG_HEADER] + file.getvalue() + png[PNG_HEADER:]
 
 
 class Overlays(Format):

@@ -38,6 +38,14 @@ def read_photo(source: Source, long_side: int | None = None) -> Decoded:
     return Decoded(pixels, full[::-1] if orientation in SIDEWAYS else full, has_alpha)
 
 
+def read_unmanaged(source: Source) -> Image.Image:
+    """The upright photo as RGB, without the time that its profile would take: enough to find edges by."""
+    with opened(source) as image:
+        plain, orientation = to_8_bit_depth(image), orientation_of(image)
+        plain.load()
+        return turned(_to_srgb(_on_white(plain), None), orientation)
+
+
 def read_shape(source: Source) -> Shape:
     """Of the upright photo, decoding as little as its format allows."""
     with opened(source) as image:

@@ -165,8 +165,8 @@ class Corrections:
 
     def _labelled(self, entry: Entry, label: Label) -> Rendered:
         record = self._folder.record(entry)
-        result = labelled_result(replace(entry, label=label), (record.height, record.width), {})
-        return replace(self._folder.renderer, kinds=())(entry, result)
+        labelled = labelled_result(replace(entry, label=label), (record.height, record.width), {})
+        return replace(self._folder.renderer, kinds=())(entry, *labelled)
 
     def _state(self, entry: Entry, version: str) -> _State:
         if version != self._version(entry):

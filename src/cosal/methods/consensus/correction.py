@@ -67,7 +67,7 @@ class Correction:
         prior[:LANDMARKS, :LANDMARKS] = (features[:LANDMARKS, :LANDMARKS] + 1e-2 * np.eye(LANDMARKS)) / LOCAL_FREEDOM
         weights = fit_logistic(features, sample.logits, cover[rows], importance, prior)
         # Empty labels alone would teach that nothing is the object.
-        return cls(*landmarks, weights, np.float32([LEAST_SAY * cover.any()]))
+        return cls(*landmarks, weights, np.array([LEAST_SAY * cover.any()], np.float32))
 
     def __call__(self, photo: Lesson) -> Array:
         """The logits to add to each patch. They count in full only where a labelled patch is much like it."""
