@@ -4,6 +4,7 @@ PySODMetrics pins old libraries, so it needs an environment of its own: name tha
 """
 
 import argparse
+import json
 import subprocess
 import time
 from pathlib import Path
@@ -37,7 +38,7 @@ def main() -> None:
         [arguments.peer_python, "-W", "ignore", "-c", PEER, arguments.maps, arguments.truth]
     )
     peer_seconds = time.perf_counter() - start
-    rows = [[name, f"{ours[name]:.6f}", f"{value:.6f}"] for name, value in theirs.items()]
+    rows = [[name, f"{ours[name]:.6f}", f"{value:.6f}"] for name, value in json.loads(theirs).items()]
     rows.append(["seconds", timed("eval", arguments.maps, arguments.truth).seconds, peer_seconds])
     print(table("The scorer", ["", "cosal", "PySODMetrics"], rows))
 

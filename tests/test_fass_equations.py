@@ -24,7 +24,9 @@ def noise(columns):
 
 def shortlists(*views, count=10, weights=None, owners=None):
     weights = np.full(len(views), 1 / len(views)) if weights is None else np.array(weights)
-    return graphs.find_neighbours(views, weights, count, np.arange(len(views[0])) if owners is None else owners)
+    return graphs.find_neighbours(
+        views, weights, count, np.arange(len(views[0])) if owners is None else owners, Workers(count=1)
+    )
 
 
 def chain(*weights):

@@ -37,9 +37,9 @@ def read(tmp_path, save):
     return read
 
 
-def paletted(indices):
+def paletted(indices, first=(0, 0, 0)):
     image = Image.fromarray(indices.astype(np.uint8))
-    image.putpalette([0, 0, 0, 128, 0, 0, 0, 128, 0] + [224, 224, 192] * 253)
+    image.putpalette([*first, 128, 0, 0, 0, 128, 0] + [224, 224, 192] * 253)
     return image
 
 
@@ -76,6 +76,11 @@ STORED = {
     "Rex é.jpeg": DOG[..., None] * np.array([255, 0, 0], np.uint8),
     "Rex é.webp": np.dstack([PHOTO, DOG * np.uint8(255)]),
     "Rex é.tif": DOG[::2, ::2] * np.uint16(65535),
+    "Rex É.png": np.dstack([PHOTO, DOG * np.uint8(102)]),
+    "REX é.png": Image.frombytes("P", SHAPE[::-1], DOG.tobytes()),
+    "rEX é.png": paletted(DOG, first=(255, 255, 255)),
+    "reX é.png": np.dstack([DOG * np.uint8(255)] * 3 + [np.pad(np.full((96, 127), 255, np.uint8), ((0, 0), (1, 0)))]),
+    "rEx é.png": cv2.resize(DOG * np.uint8(76), None, fx=3, fy=3),
     "rex é.png": cv2.GaussianBlur(DOG.repeat(3, 0).repeat(3, 1) * np.uint8(255), (0, 0), 1.5),
 }
 
@@ -120,6 +125,8 @@ SEVERAL = {
     "numbers and void": ("b.png", (12 * DOG + 255 * CAT).astype(np.uint8), "12"),
     "greys": ("b.png", (128 * DOG + 255 * CAT).astype(np.uint8), "128"),
     "colours": ("b.png", np.dstack([DOG, CAT, 0 * CAT]).astype(np.uint8) * 255, "#FF0000"),
+    "layer": ("b.png", np.dstack([DOG, CAT, 0 * CAT, DOG | CAT]).astype(np.uint8) * 255, "#FF0000"),
+    "red numbers": ("b.png", np.dstack([2 * DOG + CAT, 0 * CAT, 0 * CAT]).astype(np.uint8), "2"),
     "labelme": (
         "b.json",
         labelme({"label": "dog", "points": CORNERS}, {"label": "cat", "points": [[0, 0], [5, 0], [5, 5]]}),
@@ -163,6 +170,8 @@ def test_compressed_classes_are_still_told_apart(read, tmp_path, save):
         ({"pets/b.json": b"{"}, r"b\.json cannot be read"),
         ({"pets/b.json": {"shapes": [{"label": "dog"}]}}, r"b\.json: shapes\.0\.points"),
         ({"pets/b.json": labelme({"label": "dog", "shape_type": "point", "points": [[1, 1]]})}, "no area"),
+        ({"pets/b.png": DOG * np.uint8(13), "pets/Rex é.png": DOG * np.uint8(15)}, r"several classes \(13, 15\)"),
+        ({"all.json": coco((7, {"size": SHAPE, "counts": "55"}))}, "cannot be drawn"),
         ({"all.json": coco((7, []))}, "a box is not a mask"),
         ({"all.json": coco((7, {"size": SHAPE, "counts": [5, 10**6]}))}, "do not fill"),
         ({"all.json": coco((7, runs(DOG)), file_name="gone.jpg")}, r"gone\.jpg\) matches no photo"),
@@ -186,5 +195,14 @@ def test_a_mapping_goes_by_index_path_or_name(read, tmp_path):
         "pets/b",
         "twins/a.png",
     ]
+    assert list(read([None, DOG, None, None])) == ["pets/b"]
     with pytest.raises(UsageError, match="label 4 matches no photo"):
         read({4: DOG})
+
+
+def test_deep_colour_and_a_benchmarks_own_masks(tmp_path, save):
+    save(PHOTO, tmp_path / "images" / "pets" / "a.jpg")
+    (tmp_path / "masks" / "pets").mkdir(parents=True)
+    cv2.imwrite(str(tmp_path / "masks" / "pets" / "a.png"), np.dstack([DOG] * 3).astype(np.uint16))
+    [group] = with_labels(find_groups([tmp_path]), tmp_path / "masks")
+    assert np.array_equal(from_png(group.entries[0].label.png) > 0, DOG)

@@ -97,3 +97,11 @@ def test_the_logistic_fit_reaches_its_optimum():
     targets = 1 / (1 + np.exp(-offsets - features @ [1, -0.5, 0, 0.3]))
     weights = fit_logistic(features, offsets, targets, np.ones(300), 1e-6 * np.eye(4))
     assert weights == pytest.approx([1, -0.5, 0, 0.3], abs=0.01)
+
+
+def test_many_empty_labels_leave_room_for_the_object(cups):
+    strays = [compose(place, [("astronaut", 0.5, 0.5, 0.7)])[0] for place in ("grass", "wall", "moon", "dusk")]
+    results = cosal.detect(
+        strays + [pixels for pixels, _ in cups], labels=dict.fromkeys(range(4), np.zeros((3, 4))), references=4
+    )
+    assert min(jaccard(result.mask, truth) for result, (_, truth) in zip(results[4:], cups, strict=True)) > 0.9

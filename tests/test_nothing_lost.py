@@ -213,3 +213,54 @@ def test_a_folder_without_a_run_is_left_as_it_is(tmp_path):
     with pytest.raises(UsageError, match="holds no run"), open_folder(tmp_path, must_hold_run=True):
         pass
     assert list(tmp_path.iterdir()) == []
+
+
+def test_one_formats_failure_touches_no_other(photos, out, fast, cups, save):
+    save(np.tile(cups[4][0][170:190], (1, 35, 1)), photos / "wide" / "panorama.png")
+    [skipped] = cosal.run(photos, out, fast, save="masks,cutouts", cutout_format="webp").skipped
+    assert ("no cutouts" in skipped.reason, (out / "masks" / "wide" / "panorama.png").exists()) == (True, True)
+    shutil.rmtree(photos)
+    assert len(cosal.export(out, "overlays,coco").skipped) == 5
+    assert len(json.loads((out / "coco.json").read_text())["annotations"]) >= 4
+    assert len(list((out / "cutouts").rglob("*.webp"))) == 4
+
+
+def test_a_format_that_was_deleted_whole_stays_away(photos, out, fast):
+    cosal.run(photos, out, fast, save="masks,overlays,csv")
+    shutil.rmtree(out / "overlays")
+    cosal.run(photos, out, fast, save="masks")
+    assert sorted(path.name for path in out.glob("[!.]*")) == ["masks", "results.csv", "results.json"]
+
+
+def test_a_runs_own_outputs_are_never_its_labels(photos, fast):
+    (photos / "a" / "1.json").write_text('{"shapes": [], "imageHeight": 360, "imageWidth": 480}')
+    assert [cosal.run(photos, photos / "out", fast, labels=photos, save="coco,labelme").marked for _ in range(2)] == [
+        4,
+        0,
+    ]
+    for own in ("coco.json", "labelme"):
+        with pytest.raises(UsageError, match="would write over"):
+            cosal.run(photos, photos / "out", fast, labels=photos / "out" / own)
+
+
+def test_passing_faults_leave_no_trace(photos, out, fast, tmp_path, monkeypatch):
+    def failing(function, name, error):
+        def call(path, *rest):
+            if str(path).endswith(name):
+                raise error
+            return function(path, *rest)
+
+        return call
+
+    with monkeypatch.context() as patch:
+        patch.setattr("cosal.pipeline.read_photo", failing(cosal.pipeline.read_photo, "a/2.png", MemoryError()))
+        patch.setattr(
+            "pathlib.Path.iterdir", failing(type(photos).iterdir, "in/b", PermissionError(13, "Permission denied"))
+        )
+        assert [photo.reason for photo in cosal.run(photos, out, fast).skipped] == [
+            "MemoryError: ",
+            "Permission denied",
+        ]
+    for folder in (out, tmp_path / "fresh"):
+        cosal.run(photos, folder, fast)
+    assert contents(out) == contents(tmp_path / "fresh")

@@ -132,12 +132,17 @@ def test_click_apply_reload_export_and_run_again(out, page, riders, fast, comman
     with review(out) as (address, server):  # The first was killed.
         page.goto(address)
         expect(page.locator(".card.labelled")).to_have_count(3)
-        server.send_signal(signal.SIGINT)
+        open_photo(page, 1)
+        press(page, "l")
+        server.send_signal(signal.SIGTERM)
         assert server.wait() == 0
+    assert not json.loads((out / "results.json").read_text())["images"][1]["labelled"]
+    with pytest.raises(cosal.UsageError, match="has another name"):
+        cosal.run([out.parent / "in", shutil.copytree(out.parent / "in", out.parent / "more")], out, fast)
     images = cosal.run(out.parent / "in", out, fast).images
     assert [(image.labelled, image.present) for image in images] == [
         (True, True),
-        (True, True),
+        (False, True),
         (False, True),
         (True, False),
     ]
@@ -155,6 +160,17 @@ def test_two_tabs_missing_photos_and_the_guards(out, page):
         press(other, "n")
         expect(other.locator("#message")).to_contain_text("another tab")
         assert saved(out, "labels", 0)[20, 20]
+
+        held = []
+        page.route("**/large*", lambda route: held.append(route))
+        for key in ("ArrowRight" if page.locator("#subtitle").inner_text()[0] == "1" else "ArrowLeft", "n", "Enter"):
+            page.keyboard.press(key)
+        while not held:
+            page.wait_for_timeout(20)
+        held[0].continue_()
+        page.unroute("**/large*")
+        settle(page)
+        assert len(list((out / "labels").rglob("*.png"))) == 1  # The photo that was not in sight yet has none.
 
         shutil.move(out.parent / "in" / ODD / "2.png", out.parent)
         press(page, "Escape")

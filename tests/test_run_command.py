@@ -114,3 +114,11 @@ def test_weights_load_from_a_named_folder_without_the_hub(command, photos, tmp_p
         assert "cosal download dinov2" in refused.stderr
     assert command("download", "dinov2", "--weights", tmp_path / "weights").returncode == 0
     assert run("--weights", tmp_path / "weights").returncode == 0
+
+
+def test_a_benchmarks_root_is_run_and_scored_as_it_is(command, cups, tmp_path, save):
+    for index, (pixels, truth) in enumerate(cups[:2]):
+        save(pixels, tmp_path / "set" / "image" / "cups" / f"{index}.jpg")
+        save(truth, tmp_path / "set" / "binary" / "cups" / f"{index}.png")
+    assert "2 photos in 1 group" in command("run", tmp_path / "set", "-o", tmp_path / "out").stderr
+    assert json.loads(command("eval", tmp_path / "out", tmp_path / "set" / "binary", "--json").stdout)["jaccard"] > 0.9

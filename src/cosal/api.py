@@ -40,10 +40,13 @@ class Guidance:
     label_class: Collection[str] = ()
     proposals: Proposals | None = None
 
+    def paths(self) -> set[Path]:
+        named = [self.labels, *(self.proposals or {}).values()]
+        return {Path(each).resolve() for each in named if isinstance(each, str | PathLike)}
+
     def skip(self) -> Skip:
         """What prunes the folders that hold no photos: these ones, and any run's outputs."""
-        named = [self.labels, *(self.proposals or {}).values()]
-        folders = {Path(each).resolve() for each in named if isinstance(each, str | PathLike)}
+        folders = self.paths()
         return lambda folder: folder.resolve() in folders or holds_outputs(folder)
 
     def attach(self, groups: Sequence[Group]) -> list[Group]:

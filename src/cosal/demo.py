@@ -93,7 +93,8 @@ def write_demo(output: Path) -> Path:
     if output.is_file() or (output.is_dir() and any(output.iterdir()) and not _holds_only(output, set(files))):
         raise UsageError(f"{output} is neither empty nor an earlier demo: choose another output folder")
     for path, image in files.items():
-        write_png(path, image)
+        if not path.exists():  # It may have been edited since.
+            write_png(path, image)
     return output / "photos"
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from cosal.errors import UsageError
 from cosal.metrics import ImageScores, Scores, score_image, summarize
 from cosal.outputs.layout import MANIFEST
-from cosal.reading.groups import find_counterparts, find_groups
+from cosal.reading.groups import PHOTO_FOLDERS, find_counterparts, find_groups
 from cosal.reading.masks import read_map, read_mask
 from cosal.workers import Progress, Workers, ignore_progress
 
@@ -36,7 +36,7 @@ def evaluate(
     names = [entry.name for entry in entries]
     saved = [predictions / kind for kind in ("maps", "masks") if (predictions / kind).is_dir()]
     folders = saved if saved and (predictions / MANIFEST).exists() else [predictions]
-    maps, *masks = (find_counterparts(names, folder, "prediction") for folder in folders)
+    maps, *masks = (find_counterparts(names, _below_photo_folder(folder, truth), "prediction") for folder in folders)
 
     def score(index: int) -> ImageScores:
         mask = read_mask(masks[0][index]) if masks else None
@@ -46,3 +46,10 @@ def evaluate(
     remaining = iter(images)
     by_group = {group.name: summarize(list(islice(remaining, len(group.entries)))) for group in groups}
     return Evaluation(summarize(images), by_group)
+
+
+def _below_photo_folder(folder: Path, truth: Path) -> Path:
+    """A run on a benchmark's root has `images` as its one top level, which the true masks lack."""
+    children = list(folder.glob("[!.]*"))
+    is_root = len(children) == 1 and children[0].name.lower() in PHOTO_FOLDERS
+    return children[0] if is_root and not (truth / children[0].name).exists() else folder

@@ -11,9 +11,9 @@ from typing import Any
 
 from cosal.api import Detector, Guidance, Model, Proposals, class_names
 from cosal.errors import UsageError
-from cosal.outputs.exports import DEFAULT_KINDS, Exports
+from cosal.outputs.exports import DEFAULT_KINDS
 from cosal.outputs.format import Record, Skipped
-from cosal.outputs.layout import FOLDERS, LABELS
+from cosal.outputs.layout import FOLDERS, LABELS, holds_outputs
 from cosal.outputs.plan import Plan, fingerprint, with_digests
 from cosal.outputs.run_folder import RunFolder, open_folder
 from cosal.pipeline import Failure, Pipeline, Task
@@ -64,7 +64,7 @@ def run(
     groups = _find(paths, root, Guidance(labels, class_names(label_class), proposals))
     detector.check(groups)
     with open_folder(root) as folder:
-        exports = (folder.earlier.exports if folder.earlier else Exports()).adding(save, options)
+        exports = folder.exports_in_use().adding(save, options)
         groups, settings = with_digests(groups, folder.ledger, progress), detector.settings.model_dump()
         recipe = [version("cosal"), detector.name, settings, model and _model_digest(model)]
         fingerprints = {group.name: fingerprint(group, recipe) for group in groups}
@@ -108,7 +108,7 @@ def export_from(
     on_skip: Callable[[Skipped], None] = lambda photo: None,
 ) -> Summary:
     folder.check_complete()
-    plan = replace(folder.plan, exports=folder.plan.exports.adding(save, options))
+    plan = replace(folder.plan, exports=folder.exports_in_use().adding(save, options))
     folder.check(plan)
     folder.begin(plan)
     return _finish(folder, 0, progress, on_skip, set())
@@ -121,8 +121,16 @@ def _find(inputs: Sequence[Path], root: Path, guidance: Guidance) -> list[Group]
     for folder in {entry.path.parent for group in groups for entry in group.entries if entry.path}:
         if taken := [name for name in (*FOLDERS, STATE) if folder.resolve().is_relative_to(real_root / name)]:
             raise UsageError(f"some inputs lie in {root / taken[0]}, where outputs go: choose another output folder")
+    for given in guidance.paths():
+        for path in (given, *given.parents):
+            if path.parent == real_root and path.name != LABELS and holds_outputs(path):
+                raise UsageError(
+                    f"this run would write over {given}: copy it elsewhere first, such as to {corrections}"
+                )
     groups = guidance.attach(groups)
-    return with_labels(groups, corrections, are_corrections=True) if corrections.is_dir() else groups
+    return (
+        with_labels(groups, corrections, guidance.label_class, are_corrections=True) if corrections.is_dir() else groups
+    )
 
 
 def _mark(
@@ -140,7 +148,10 @@ def _mark(
                 skipped: Skipped | None
                 if isinstance(outcome, Failure):
                     # A file that could not even be hashed changes its group's fingerprint once it can.
-                    skipped = folder.skip(entry, outcome.reason, retry=bool(entry.digest) and not outcome.is_lasting)
+                    may_mend = entry.digest and not outcome.is_lasting
+                    skipped = folder.skip(
+                        entry, outcome.reason, ("group" if outcome.unread else "photo") if may_mend else None
+                    )
                 else:
                     skipped = folder.put(entry, outcome)
                 if skipped:

@@ -13,7 +13,7 @@ import numpy as np
 
 from cosal.errors import CosalError, UnreadableImageError
 from cosal.maps import from_png, reduced, resize, resize_mask
-from cosal.methods.protocol import Method
+from cosal.methods.protocol import Method, labelled_first
 from cosal.pictures import PREVIEW_SIDE, PREVIEW_SOURCE_SIDE
 from cosal.reading.images import content_digest
 from cosal.reading.masks import read_map
@@ -33,6 +33,8 @@ Deliver = Callable[[Entry, Result, Mask, Pixels | None], Delivered]
 class Failure:
     entry: Entry
     error: Exception
+    unread: bool = False
+    """Whether it failed before it could have a say in its group's model."""
 
     @property
     def reason(self) -> str:
@@ -175,7 +177,7 @@ class Pipeline:
         self, entry: Entry, encoded: Encoded | Exception, fitted: Fitted | Exception, deliver: Deliver[Delivered]
     ) -> Delivered | Failure:
         if isinstance(encoded, Exception):
-            return Failure(entry, encoded)
+            return Failure(entry, encoded, unread=True)
         if isinstance(fitted, Exception):
             return Failure(entry, fitted)
         shared = getattr(fitted.model, "details", {})
@@ -198,7 +200,11 @@ def sample_of(group: Group, size: int | None) -> Sequence[Entry]:
     unknown = [entry for entry in entries if entry.digest is None]
     digests = dict(zip(unknown, Workers().quietly(lambda entry: content_digest(entry.source), unknown), strict=True))
     distinct = {(not entry.label, entry.digest or digests.get(entry, "")): entry for entry in entries}
-    return [distinct[key] for key in sorted(distinct)[:size]]
+    ranked = [distinct[key] for key in sorted(distinct)]
+    return [
+        ranked[i]
+        for i in labelled_first([each.label.shows_object if each.label else None for each in ranked], size)[:size]
+    ]
 
 
 _NOTHING = Prediction(np.zeros((1, 1), np.float32), confidence=0.0)

@@ -20,6 +20,13 @@ def _split_commas(value: object) -> object:
 COMMA_SEPARATED = BeforeValidator(_split_commas)
 
 
+def labelled_first(shows_object: Sequence[bool | None], room: int) -> list[int]:
+    """The order in which to take photos, given what each one's label shows. Empty labels get a quarter of the room."""
+    shown, empty, unknown = ([i for i, each in enumerate(shows_object) if each is kind] for kind in (True, False, None))
+    share = max(1, room // 4)
+    return shown + empty[:share] + unknown + empty[share:]
+
+
 class Settings(BaseModel):
     """Base of each method's settings. Its fields are what `--set` reaches."""
 

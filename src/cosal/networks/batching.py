@@ -21,7 +21,8 @@ class BatchedNetwork:
     """
 
     def __init__(self, module: torch.nn.Module, device: Device) -> None:
-        self._module, self._device = module.to(device).eval(), device
+        with turn_on(device):
+            self._module, self._device = module.to(device).eval(), device
         self._waiting: deque[tuple[Sequence[Array], Future[list[Array]]]] = deque()
         self._running = threading.Lock()
         self.largest_batch = LARGEST_BATCH

@@ -36,7 +36,8 @@ class OnnxNetwork:
 
 class TorchNetwork:
     def __init__(self, module: "Module", device: Device) -> None:
-        self._module = module.to(device).eval()
+        with turn_on(device):
+            self._module = module.to(device).eval()
         self._device = device
 
     def __call__(self, *inputs: Array) -> list[Array]:

@@ -25,7 +25,8 @@ class Sam:
         logging.set_verbosity_error()
         logging.disable_progress_bar()
         model: Any = Sam2Model.from_pretrained(locate(SAM, placement.weights))
-        self._model, self._device = model.to(placement.device).eval(), placement.device
+        with turn_on(placement.device):
+            self._model, self._device = model.to(placement.device).eval(), placement.device
 
     def embed(self, pixels: Pixels) -> Embedding:
         """The slow step, which is needed once a photo."""

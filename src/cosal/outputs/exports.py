@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from cosal.errors import UsageError
+from cosal.errors import UnreadableImageError, UsageError
 from cosal.maps import reduced, to_8_bit, to_png
 from cosal.outputs import datasets, images
 from cosal.outputs.format import Context, Format, Marked, Options, Rendering
@@ -90,7 +90,13 @@ class Renderer:
         return Rendered(rounded, blobs, self.render(Marked(entry, result, stages, preview, mask), self.kinds))
 
     def render(self, marked: Marked, kinds: Collection[str]) -> dict[str, Rendering]:
-        return {kind: FORMATS[kind].render(marked, self.context) for kind in kinds}
+        renderings = {}
+        for kind in kinds:
+            try:
+                renderings[kind] = FORMATS[kind].render(marked, self.context)
+            except (UnreadableImageError, ValueError, OSError) as error:
+                renderings[kind] = Rendering({}, failure=f"no {kind}: {getattr(error, 'reason', error)}")
+        return renderings
 
     def recipe(self, entry: Entry, kind: str) -> str:
         """It changes whenever the same result would be rendered differently."""

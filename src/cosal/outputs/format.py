@@ -70,6 +70,8 @@ class Rendering(NamedTuple):
     """By their paths below the output folder."""
     fragment: Any = None
     """This photo's share of the format's summary, as JSON values."""
+    failure: str | None = None
+    """Why there is nothing. One format's failure does not touch the others."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,6 @@ LABELS = "labels"
 FOLDERS = ("maps", "masks", "cutouts", "overlays", "colmap", "yolo", "labelme", "report", LABELS)
 
 
-def holds_outputs(folder: Path) -> bool:
-    """Whether some run keeps images here, which are never taken for photos."""
-    return folder.name in FOLDERS and (folder.parent / STATE).is_dir()
+def holds_outputs(path: Path) -> bool:
+    """Whether some run writes here, so that it is not to be taken for photos or labels."""
+    return path.name in (*FOLDERS, "coco.json") and (path.parent / STATE).is_dir()

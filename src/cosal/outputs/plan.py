@@ -12,6 +12,7 @@ from typing import Any
 from cosal.errors import UsageError
 from cosal.outputs.exports import Exports
 from cosal.outputs.format import Options
+from cosal.outputs.layout import LABELS
 from cosal.reading.groups import absolute, with_each
 from cosal.reading.images import content_digest
 from cosal.store.ledger import Ledger
@@ -96,15 +97,29 @@ class Plan:
         )
 
     def check_continues(self, earlier: "Plan", root: Path) -> None:
-        """Refuse to replace the results of photos that are still there and are no longer among the inputs."""
+        """Refuse to replace the results of photos that are still there and are no longer among the inputs.
+
+        Refuse also to part a photo from its correction.
+        """
         now, before = ({path.resolve() for path in plan.inputs} for plan in (self, earlier))
         dropped = [path for path in before if path.exists() and not now.intersection([path, *path.parents])]
+        if now & before:  # A list of files may lose some.
+            dropped = [path for path in dropped if path.is_dir()]
         # Photos that have all moved are known by their content.
-        is_related = any(path.exists() for path in before) or _digests(self) & _digests(earlier)
+        is_related = any(path.exists() for path in before) or 2 * len(_digests(self) & _digests(earlier)) > len(
+            _digests(earlier)
+        )
         if dropped or not is_related:
             raise UsageError(
                 f"{root} holds the run of another input, {min(dropped or before)}: choose another output folder"
             )
+        names = {absolute(entry.path): entry.name for entry in self.entries.values() if entry.path}
+        for old in earlier.entries.values():
+            name, label = names.get(old.path or root, old.name), root / LABELS / f"{old.name}.png"
+            if name != old.name and label.exists() and not (root / LABELS / f"{name}.png").exists():
+                raise UsageError(
+                    f"{old.source} has another name under these inputs: move {label} to {root / LABELS / name}.png"
+                )
 
 
 def fingerprint(group: Group, recipe: object) -> str:

@@ -5,12 +5,12 @@ import json
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from cosal.errors import UnreadableImageError, UsageError
-from cosal.outputs.exports import FORMATS, Rendered, Renderer
+from cosal.outputs.exports import FORMATS, Exports, Rendered, Renderer
 from cosal.outputs.format import Context, Marked, Record, Rendering, Run, Skipped
 from cosal.outputs.layout import MANIFEST
 from cosal.outputs.plan import Plan
@@ -34,7 +34,10 @@ def open_folder(root: Path, must_hold_run: bool = False) -> Iterator["RunFolder"
     if must_hold_run and not (root / STATE).is_dir():
         raise no_run
     try:
-        ledger = Ledger(root)
+        try:
+            ledger = Ledger(root)
+        except (NotADirectoryError, PermissionError) as error:
+            raise UsageError(f"cannot write to {root}: {error.strerror}") from error
         folder = None
         try:
             folder = RunFolder(ledger)
@@ -82,6 +85,7 @@ class RunFolder:
         with self.ledger.together():
             if plan is not self.earlier:
                 plan.store(self.ledger)
+                self.ledger.set_note("run", "complete", False)
             for name in (self._outcomes.keys() | self.ledger.owners()) - plan.entries.keys() - {WHOLE_RUN}:
                 self._clear(name)
                 self.ledger.set_note("digests", name, None)
@@ -89,11 +93,11 @@ class RunFolder:
     def unfinished(self, group: Group) -> list[Entry]:
         """The photos that a run has to mark. What a review changed is marked afresh, from its labels."""
         outcomes = [self.outcome(entry) for entry in group.entries]
-        is_reviewed = any(outcome and outcome.get("reviewed") for outcome in outcomes)
+        is_void = any(outcome and (outcome.get("reviewed") or outcome.get("retry") == "group") for outcome in outcomes)
         return [
             entry
             for entry, outcome in zip(group.entries, outcomes, strict=True)
-            if is_reviewed or outcome is None or outcome.get("retry")
+            if is_void or outcome is None or outcome.get("retry")
         ]
 
     def outcome(self, entry: Entry) -> dict[str, Any] | None:
@@ -112,9 +116,10 @@ class RunFolder:
             for kind in FORMATS:
                 self.ledger.set_note(f"recipes {kind}", entry.name, None)
         reason = self.write(entry, rendered.renderings)
-        return self.skip(entry, reason, retry=True) if reason and not reviewed else None
+        return self.skip(entry, reason, "photo") if reason and not reviewed else None
 
-    def skip(self, entry: Entry, reason: str, retry: bool) -> Skipped:
+    def skip(self, entry: Entry, reason: str, retry: Literal["photo", "group"] | None) -> Skipped:
+        """`retry` is what the next run marks again, even if nothing has changed."""
         with self.ledger.together():
             self._clear(entry.name)
             self._set_outcome(
@@ -141,26 +146,30 @@ class RunFolder:
         finished = filter(self.has_result, entries)
         return [(entry, wanted) for entry in finished if (wanted := [kind for kind in kinds if is_due(entry, kind)])]
 
-    def render(self, job: tuple[Marked, Collection[str]]) -> dict[str, Rendering] | str:
-        """The renderings, or why there are none. This alone may be called from any thread."""
-        marked, kinds = job
+    def render(self, job: tuple[Marked, Collection[str]]) -> dict[str, Rendering]:
+        """This alone may be called from any thread."""
+        (marked, kinds), refused = job, {}
         try:
-            if any(FORMATS[kind].reads_photo for kind in kinds):
+            if needy := [kind for kind in kinds if FORMATS[kind].reads_photo]:
                 check_unchanged(marked.entry)
-            with FULL_SIZE_PIXELS.taking(marked.result.shape[0] * marked.result.shape[1]):
-                return self.renderer.render(marked, kinds)
-        except (UnreadableImageError, ValueError) as error:
-            return getattr(error, "reason", str(error))
+        except UnreadableImageError as error:
+            refused = dict.fromkeys(needy, Rendering({}, failure=error.reason))
+        with FULL_SIZE_PIXELS.taking(marked.result.shape[0] * marked.result.shape[1]):
+            return self.renderer.render(marked, [kind for kind in kinds if kind not in refused]) | refused
 
     def write(self, entry: Entry, renderings: Mapping[str, Rendering]) -> str | None:
-        """Returns why not, if the fault is this photo's alone, such as too long a name."""
+        """Returns why not, if the fault is this photo's alone, such as too long a name. A failed format stays due."""
         try:
             with self.ledger.together():
                 for kind, rendering in renderings.items():
+                    # The files of an earlier recipe are better than none, but not those of an earlier result.
+                    if rendering.failure and self.ledger.note(f"recipes {kind}", entry.name):
+                        continue
                     self.ledger.set_note(f"recipes {kind}", entry.name, None)
                     self._replace(entry.name, kind, rendering.files)
                     self.ledger.set_note(f"fragments {kind}", entry.name, rendering.fragment)
-                    self.ledger.set_note(f"recipes {kind}", entry.name, self.renderer.recipe(entry, kind))
+                    if not rendering.failure:
+                        self.ledger.set_note(f"recipes {kind}", entry.name, self.renderer.recipe(entry, kind))
         except OSError as error:
             if error.errno not in ONE_FILES_FAULTS:
                 raise
@@ -170,13 +179,27 @@ class RunFolder:
     def refresh(self, progress: Progress = ignore_progress) -> list[Skipped]:
         """Write all that is due from stored results. Returns the photos for which that failed."""
         due, failed = self.due(self.plan.entries.values()), []
-        rendered = Workers(progress).map(
-            "writing", self.render, ((self.marked(e), kinds) for e, kinds in due), len(due)
-        )
-        for (entry, _), renderings in zip(due, rendered, strict=True):
-            if reason := renderings if isinstance(renderings, str) else self.write(entry, renderings):
+        jobs = ((self.marked(entry), kinds) for entry, kinds in due)
+        for (entry, _), renderings in zip(
+            due, Workers(progress).map("writing", self.render, jobs, len(due)), strict=True
+        ):
+            if reason := self.write(entry, renderings) or first_failure(renderings):
                 failed.append(Skipped(self.plan.paths[entry.name], reason))
         return failed
+
+    def exports_in_use(self) -> Exports:
+        """The formats so far, without those that the user has deleted altogether."""
+        plan = self.plan if self.has_begun else self.earlier
+        if plan is None:
+            return Exports()
+        if not self.ledger.note("run", "complete"):  # Then some files are yet to come.
+            return plan.exports
+        kinds = [
+            kind
+            for kind in plan.exports.kinds
+            if any((self.root / path).exists() for path in (kind, FORMATS[kind].summary or kind))
+        ]
+        return replace(plan.exports, kinds=tuple(kinds))
 
     def check_complete(self) -> None:
         if not all(map(self.outcome, self.plan.entries.values())):
@@ -222,6 +245,7 @@ class RunFolder:
                 )
         with self.ledger.together():
             self._replace(WHOLE_RUN, "summary", files)
+            self.ledger.set_note("run", "complete", run.complete)
         return run
 
     def _renderer(self, plan: Plan) -> Renderer:
@@ -263,6 +287,10 @@ def marked_of(entry: Entry, stored: Rendered) -> Marked:
     return Marked(
         entry, result, {title.removeprefix("stage "): png for title, png in blobs.items() if title.startswith("stage ")}
     )
+
+
+def first_failure(renderings: Mapping[str, Rendering]) -> str | None:
+    return next((each.failure for each in renderings.values() if each.failure), None)
 
 
 def check_unchanged(entry: Entry) -> None:

@@ -20,6 +20,7 @@ from cosal.errors import UsageError
 from cosal.reading.images import LONGEST_SIDE, MOST_PIXELS, TOO_LARGE
 from cosal.values import Array, Mask, Shape
 
+WITHOUT_AREA = ("point", "points", "line", "linestrip")
 ERASERS = ("_background_", "__ignore__")  # LabelMe's names for shapes that are not objects.
 
 
@@ -53,7 +54,7 @@ class Drawing:
 def read_drawings(path: Path) -> list[Drawing] | None:
     """None for JSON of some other kind."""
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(path.read_bytes().strip() or "null")
     except (OSError, ValueError) as error:
         raise UsageError(f"{path} cannot be read as JSON: {error}") from error
     try:
@@ -100,7 +101,9 @@ class _LabelMe(_Part):
     width: int = Field(alias="imageWidth", gt=0, le=LONGEST_SIDE)
 
     def drawing(self, path: Path) -> Drawing:
-        return Drawing(str(path), None, (self.height, self.width), [(each.label, each.draw) for each in self.shapes])
+        """Key points beside the outlines are passed over. By themselves they are an error, not an empty label."""
+        shapes = [each for each in self.shapes if each.shape_type not in WITHOUT_AREA] or self.shapes
+        return Drawing(str(path), None, (self.height, self.width), [(each.label, each.draw) for each in shapes])
 
 
 class _Image(_Part):
@@ -156,7 +159,10 @@ def _draw_segmentation(segmentation: list[list[float]] | _Runs, shape: Shape) ->
             if sum(segmentation.counts) != shape[0] * shape[1]:
                 raise ValueError("its runs do not fill its image")
             runs = coco_masks.frPyObjects(runs, *shape)
-        return coco_masks.decode(runs)
+        mask = coco_masks.decode(runs)
+        if isinstance(segmentation.counts, str) and coco_masks.encode(mask)["counts"].decode() != segmentation.counts:
+            raise ValueError("its runs do not fill its image")
+        return mask
     polygons = [np.clip(each, -max(shape), 2 * max(shape)).tolist() for each in segmentation if len(each) >= 6]
     if not polygons:
         raise ValueError("it has no outline, and a box is not a mask")

@@ -18,7 +18,7 @@ IMAGE_SUFFIXES = RAW_SUFFIXES | {
     for suffix in family.split()
 }
 LEFTOVER_ENDINGS = ("~", ".bak", ".tmp", ".part", ".crdownload", ".thm", "_original")
-SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
+SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
 PHOTO_FOLDERS = {"image", "images"}
 MASK_FOLDERS = {"mask", "masks", "gt", "gts", "groundtruth", "ground_truth", "binary", "instance", "segmentationobject"}
 
@@ -75,7 +75,10 @@ def walk(root: Path, skip: Skip = lambda folder: False) -> Iterator[tuple[str, l
         try:
             children = sorted(child for child in folder.iterdir() if not child.name.startswith("."))
         except OSError as error:
-            raise UsageError(f"cannot list {folder}: {error.strerror}") from error
+            if not name:
+                raise UsageError(f"cannot list {folder}: {error.strerror}") from error
+            yield name, [folder]  # It stands in for its photos, and is named and skipped as they would be.
+            continue
         folders = dict.fromkeys(filter(os.path.isdir, children))
         yield name, [child for child in children if child not in folders]
         pruned = MASK_FOLDERS if PHOTO_FOLDERS & {child.name.lower() for child in folders} else ()
@@ -87,7 +90,9 @@ def walk(root: Path, skip: Skip = lambda folder: False) -> Iterator[tuple[str, l
 
 
 def is_image(path: Path) -> bool:
-    return path.suffix.lower() in IMAGE_SUFFIXES or (not path.name.endswith(LEFTOVER_ENDINGS) and is_photo_inside(path))
+    if path.suffix.lower() in IMAGE_SUFFIXES or path.is_dir():
+        return True
+    return not path.name.endswith(LEFTOVER_ENDINGS) and is_photo_inside(path)
 
 
 def folded(name: str) -> str:

@@ -112,11 +112,20 @@ def turned(image: Image.Image, orientation: int) -> Image.Image:
 
 
 def upright(image: Image.Image) -> Image.Image:
-    return turned(image, orientation_of(image))
+    """In 8 bits too. That comes first, because looking for a PNG's EXIF loads it."""
+    return turned(to_8_bit_depth(image), orientation_of(image))
 
 
 def to_8_bit_depth(image: Image.Image) -> Image.Image:
     """Scale deep images down. Pillow's own conversion clips grey ones to white, and darkens 12-bit colour to black."""
+    tags = getattr(image, "tag_v2", {})
+    is_planar = tags.get(ExifTags.Base.PlanarConfiguration) == 2 and image.mode.startswith("RGB")
+    if np.max(tags.get(ExifTags.Base.BitsPerSample, 8)) > 8 and (
+        is_planar or tags.get(ExifTags.Base.PhotometricInterpretation) == 0
+    ):
+        raise ValueError(
+            "a deep TIFF with separate planes or with 0 as white, which cosal does not read: save it as PNG"
+        )
     if image.mode == "F" or image.mode.startswith("I"):
         return Image.fromarray(_scaled(np.asarray(image)))
     if image.mode in ("RGB", "RGBA") and any(";16" in str(tile.args) for tile in getattr(image, "tile", ())):
@@ -130,6 +139,8 @@ def to_8_bit_depth(image: Image.Image) -> Image.Image:
 
 
 def _regular(path: Path) -> Path:
+    if path.is_dir():
+        next(path.iterdir(), None)  # Only a folder that cannot be listed gets here, and this says why.
     if not stat.S_ISREG(path.stat().st_mode):  # Reading a pipe would never end.
         raise ValueError("not a file")
     return path

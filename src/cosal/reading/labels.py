@@ -5,16 +5,17 @@ import logging
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from os import PathLike
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from cosal.errors import UnreadableImageError, UsageError
 from cosal.maps import to_png
-from cosal.reading.groups import Skip, folded, is_image, walk, with_each
+from cosal.reading.groups import PHOTO_FOLDERS, Skip, folded, is_image, walk, with_each
 from cosal.reading.masks import read_label_mask
 from cosal.reading.photos import read_shape
 from cosal.values import Entry, Group, Label, Mask, Shape, Source
@@ -23,8 +24,8 @@ from cosal.workers import Workers
 if TYPE_CHECKING:
     from cosal.reading.annotations import Drawing
 
-Labels = str | PathLike[str] | Mapping[Any, Source]
-"""A folder that mirrors the input, a COCO file, or masks by each photo's index, path or name."""
+Labels = str | PathLike[str] | Mapping[Any, Source] | Sequence[Source | None]
+"""A folder that mirrors the input, a COCO file, masks by index, path or name, or a mask or None for each photo."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,11 @@ class _Match:
     entry: Entry
     origin: str
     content: "Source | Drawing"
+
+
+class _Classes(NamedTuple):
+    chosen: set[str]
+    assumed: set[str]
 
 
 class _Index:
@@ -44,6 +50,9 @@ class _Index:
             stem = _stem(entry.file_name or entry.name)
             for rank, name in enumerate((entry.name, folded(entry.file_name), folded(stem))):
                 self._names[rank, name].append(entry)
+            top, _, below = folded(stem).partition("/")
+            if top in PHOTO_FOLDERS:  # A benchmark's masks lack this level.
+                self._names[4, below].append(entry)
             self._names[3, folded(PurePosixPath(stem).name)].append(entry)
 
     def holds(self, path: Path) -> bool:
@@ -55,7 +64,7 @@ class _Index:
 
     def find(self, name: str, origin: str, anywhere: bool = False) -> Entry | None:
         """`name` is a path below the input, with or without its extension. `anywhere` lets its folders be wrong."""
-        keys = [(0, name), (1, folded(name)), (2, folded(name))]
+        keys = [(0, name), (1, folded(name)), (2, folded(name)), (4, folded(name))]
         if anywhere:
             parts = PurePosixPath(folded(name.replace("\\", "/"))).parts
             tails = ["/".join(parts[start:]) for start in range(len(parts))]
@@ -77,11 +86,17 @@ def with_labels(
     skip: Skip = lambda folder: False,
     are_corrections: bool = False,
 ) -> list[Group]:
-    """Attach labels, in place of any that their photos had. `chosen` names classes, and `skip` prunes subfolders.
+    """Attach labels, in place of any that their photos had. `chosen` names classes, and `skip` prunes what is no label.
 
     Of a review's corrections there may be none, one whose photo has gone is only mentioned, and a PNG wins.
     """
     index = _Index(groups)
+    if not isinstance(labels, str | PathLike | Mapping):
+        if len(labels) != len(index.entries):
+            raise UsageError(
+                f"there are {len(labels)} labels for {len(index.entries)} photos: give None for those without"
+            )
+        labels = {place: label for place, label in enumerate(labels) if label is not None}
     found = _in_mapping(labels, index) if isinstance(labels, Mapping) else _on_disk(Path(labels), index, skip)
     matches: dict[Entry, _Match] = {}
     for entry, origin, content in found:
@@ -102,12 +117,18 @@ def with_labels(
             matches[entry] = _Match(entry, origin, content)
     if not matches and not are_corrections and not isinstance(labels, Mapping):
         raise UsageError(f"{labels} holds no labels: give masks, LabelMe files or a COCO file")
-    _refuse_mixed_classes(matches.values(), chosen)
-    read = dict(
-        zip(matches, Workers().quietly(lambda match: _read(match, chosen), list(matches.values())), strict=True)
-    )
-    seen = {name for _, names in read.values() for name in names}
-    if unseen := [name for name in chosen if name not in seen and name.lower() not in seen]:
+    read = dict(zip(matches, Workers().quietly(partial(_read, chosen=chosen), list(matches.values())), strict=True))
+    assumed: dict[str, set[str]] = defaultdict(set)
+    for entry, (_, classes) in read.items():
+        assumed[entry.group] |= classes.assumed
+        if len(assumed[entry.group]) > 1:
+            listed = ", ".join(sorted(assumed[entry.group])[:8])
+            raise UsageError(
+                f"label {matches[entry].origin}: its group's labels hold several classes ({listed}): "
+                "choose with --label-class"
+            )
+    seen = {name for _, classes in read.values() for name in classes.chosen}
+    if not are_corrections and (unseen := [name for name in chosen if not seen & {name, name.lower()}]):
         raise UsageError(f"no label has the class {unseen[0]}")
     return with_each(groups, lambda entry: replace(entry, label=read[entry][0]) if entry in read else entry)
 
@@ -134,7 +155,7 @@ def _on_disk(root: Path, index: _Index, skip: Skip) -> _Found:
     if not root.exists():
         raise UsageError(f"{root} does not exist")
     for folder, files in walk(root, skip) if root.is_dir() else [("", [root])]:
-        for path in (path for path in files if path.suffix.lower() == ".json"):
+        for path in (path for path in files if path.suffix.lower() == ".json" and (path == root or not skip(path))):
             from cosal.reading.annotations import read_drawings
 
             for drawing in read_drawings(path) or []:
@@ -145,26 +166,17 @@ def _on_disk(root: Path, index: _Index, skip: Skip) -> _Found:
                 yield index.find(str(PurePosixPath(folder, path.stem)), str(path)), str(path), path
 
 
-def _refuse_mixed_classes(matches: Collection[_Match], chosen: Collection[str]) -> None:
-    classes: dict[str, set[str]] = defaultdict(set)
-    for match in matches:
-        names = classes[match.entry.group]
-        names |= getattr(match.content, "classes", set())
-        if len(names) > 1 and not chosen:
-            listed = ", ".join(sorted(names)[:8])
-            raise UsageError(
-                f"label {match.origin}: its group's labels hold several classes ({listed}): choose with --label-class"
-            )
-
-
-def _read(match: _Match, chosen: Collection[str]) -> tuple[Label, set[str]]:
-    """The label, and the classes that it was seen to hold."""
+def _read(match: _Match, chosen: Collection[str]) -> tuple[Label, _Classes]:
     content: Any = match.content
     try:
         if hasattr(content, "classes"):
-            mask, names = content.mask(chosen or content.classes), content.classes
+            mask, names = (
+                content.mask(chosen or content.classes),
+                _Classes(content.classes, set() if chosen else content.classes),
+            )
         else:
-            mask, names = read_label_mask(content, chosen)
+            mask, *both = read_label_mask(content, chosen)
+            names = _Classes(*both)
     except UnreadableImageError as error:
         raise UsageError(f"label {match.origin}: {error.reason}") from error
     try:

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections import OrderedDict, deque
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cosal.api import DEFAULT_METHOD, Detector
-from cosal.errors import CosalError, UsageError
+from cosal.errors import UnreadableImageError, UsageError
 from cosal.outputs.exports import Rendered, Renderer
 from cosal.outputs.format import Context, Options
 from cosal.outputs.run_folder import check_unchanged
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 EDITING_SIDE = 2048
 EMBEDDINGS, ENCODINGS = 8, 200  # How many of each are remembered: about 130 and 350 MB.
-IDLE_SECONDS = 1.0
+IDLE_SECONDS, BUSY_SECONDS = 1.0, 5.0  # The longest that a run's other files wait to follow a correction.
 
 
 class Assistant:
@@ -42,7 +43,7 @@ class Assistant:
         self._wake, self._stopped = threading.Event(), False
         self.pixels = lru_cache(6)(partial(_checked_pixels, long_side=EDITING_SIDE))
         self.trouble: str | None = None
-        """Why clicks cannot work, such as missing weights."""
+        """What last went wrong in the background, such as missing weights."""
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
 
@@ -56,6 +57,7 @@ class Assistant:
         """Work on the first photo, then on what applying to the group needs, and then on the next photos."""
         embed = [partial(self._embedding, entry) for entry in photos[: EMBEDDINGS // 2]]
         encode = [partial(self._encode, entry) for entry in group.entries[:ENCODINGS]]
+        self.trouble = None
         self._chores = deque([*embed[:1], *encode[:40], *embed[1:], *encode[40:]])
         self._wake.set()
 
@@ -71,6 +73,8 @@ class Assistant:
         labelled = self._corrections.with_labels(group)
         if not any(entry.label for entry in labelled.entries):
             raise UsageError("Correct or accept at least one photo of this group first.")
+        for entry in (entry for entry in labelled.entries if entry.label):
+            check_unchanged(entry)
         detector, pipeline = self._pipeline(method)
         if method != self._corrections.method:
             labelled = Group(group.name, tuple(replace(entry, proposals={}) for entry in labelled.entries))
@@ -95,18 +99,24 @@ class Assistant:
         ]
 
     def _work(self) -> None:
+        settled = time.monotonic()
         while not self._stopped:
-            try:
-                chore = self._chores.popleft()
-            except IndexError:
-                chore = self._corrections.settle
+            if not self._chores:
                 self._wake.wait(IDLE_SECONDS)
                 self._wake.clear()
+            chore: Callable[[], object] = self._corrections.settle
+            if time.monotonic() < settled + BUSY_SECONDS:
+                with suppress(IndexError):
+                    chore = self._chores.popleft()
             try:
-                with suppress(CosalError):  # The page hears of it when it asks for that photo.
-                    chore()
+                chore()
+            except UnreadableImageError:
+                pass  # The page hears of it when it asks for that photo.
             except Exception as error:
+                self.trouble = str(error)
                 logging.getLogger(__name__).error("%s", error)
+            if chore == self._corrections.settle:
+                settled = time.monotonic()
 
     def _encode(self, entry: Entry) -> None:
         is_own = self._corrections.method == DEFAULT_METHOD
@@ -130,11 +140,7 @@ class Assistant:
 
                 # The other half stays free for clicks while the next photo is embedded.
                 torch.set_num_threads(max(1, usable_cores() // 2))
-                try:
-                    self._sam, self.trouble = self._sam or Sam(self._placement), None
-                except CosalError as error:
-                    self.trouble = str(error)
-                    raise
+                self._sam = self._sam or Sam(self._placement)
         return self._sam
 
     def _embedding(self, entry: Entry) -> Any:

@@ -1,6 +1,7 @@
 """A run under review: each photo's current result, its correction in `OUT/labels`, and the way back."""
 
 import hashlib
+import logging
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
@@ -14,7 +15,7 @@ from cosal.jobs import Summary, export_from
 from cosal.maps import from_png, jaccard
 from cosal.outputs.exports import Rendered
 from cosal.outputs.layout import LABELS
-from cosal.outputs.run_folder import RunFolder, marked_of
+from cosal.outputs.run_folder import RunFolder, first_failure, marked_of
 from cosal.reading.labels import label_of, with_labels
 from cosal.result import labelled_result
 from cosal.store.files import remove_drafts, write_atomically
@@ -58,7 +59,7 @@ class Corrections:
                 **{name: getattr(record, name) for name in ("file_name", "confidence", "present", "labelled", "note")},
                 "version": self._version(entry),
                 "can_undo": bool(self._undo.get(entry)),
-                "can_release": record.labelled and self._path(entry).exists(),
+                "can_release": record.labelled,
             }
 
     def overview(self) -> dict[str, Any]:
@@ -79,8 +80,9 @@ class Corrections:
             if amend and self._undo[entry]:
                 before = self._undo[entry].pop()
             label = label_of(change(from_png(before.stored.blobs["mask"]) > 0))
-            self._enter(entry, _State(self._labelled(entry, label), label.png))
-            self._undo[entry].append(before)
+            if amend or not (before.stored.facts["labelled"] and label.png == before.file):
+                self._enter(entry, _State(self._labelled(entry, label), label.png))
+                self._undo[entry].append(before)
 
     def release(self, entry: Entry, version: str) -> None:
         """Drop a correction, so that the group may change this photo again."""
@@ -141,11 +143,9 @@ class Corrections:
                 version, marked, renderer = self._version(entry), self._folder.marked(entry), self._folder.renderer
             renderings = self._folder.render((marked, kinds))
             with self._lock:
-                if not isinstance(renderings, str) and (version, renderer) == (
-                    self._version(entry),
-                    self._folder.renderer,
-                ):
-                    self._folder.write(entry, renderings)
+                is_current = (version, renderer) == (self._version(entry), self._folder.renderer)
+                if is_current and (reason := self._folder.write(entry, renderings) or first_failure(renderings)):
+                    logging.getLogger(__name__).warning("%s: %s", entry.source, reason)
         if entries:
             with self._lock:
                 self._folder.publish()

@@ -1,6 +1,7 @@
 """Serve one run's review on this machine only."""
 
 import secrets
+import signal
 import socket
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -17,6 +18,8 @@ def serve(output: Path, port: int, device: str, weights: Path | None, announce: 
     with open_folder(output, must_hold_run=True) as folder, _listening(port) as listener:
         corrections = Corrections(folder)
         port, token = listener.getsockname()[1], secrets.token_urlsafe(24)
+        for name in ("SIGTERM", "SIGHUP"):  # As after Ctrl-C, the run's files are brought up to date.
+            signal.signal(getattr(signal, name, signal.SIGTERM), signal.default_int_handler)
         import uvicorn
 
         from cosal.review.app import make_app

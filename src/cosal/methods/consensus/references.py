@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from cosal.methods.consensus.description import Description
 from cosal.methods.consensus.gallery import SAME_PHOTO, SAME_SHOT, Gallery, sort_into_shots
 from cosal.methods.consensus.seeds import are_on_backdrop, are_on_shared_object, find_seeds, follow_labels
+from cosal.methods.protocol import labelled_first
 from cosal.values import Array
 
 
@@ -23,7 +24,7 @@ class References:
 
 def choose_references(photos: Sequence[Description], covers: Mapping[int, Array], limit: int) -> References | None:
     """None if the photos are all one shot, or share only a backdrop, and no label shows an object."""
-    order = sorted(range(len(photos)), key=lambda index: index not in covers)
+    order = labelled_first([bool(covers[i].any()) if i in covers else None for i in range(len(photos))], limit)
     shots = [[order[place] for place in shot] for shot in sort_into_shots([photos[index] for index in order])]
     # Each shot counts once: its copies would make its background and distractors common.
     firsts = {shot[0] for shot in shots}

@@ -10,6 +10,7 @@ from scipy.sparse.linalg import cg
 
 from cosal.regions.simplex import project_on_simplex
 from cosal.values import Array
+from cosal.workers import Workers
 
 BLOCK = 256  # Rows of distances held at a time.
 FAR = 1e6
@@ -35,7 +36,7 @@ class Shortlist:
 
 
 def find_neighbours(
-    views: Sequence[Array], weights: Array, count: int, owners: Array
+    views: Sequence[Array], weights: Array, count: int, owners: Array, workers: Workers
 ) -> tuple[list[Shortlist], Shortlist]:
     """Each view's `count` nearest nodes; and all of those, with the nearest overall, under the weighted distance.
 
@@ -43,8 +44,8 @@ def find_neighbours(
     """
     count = min(count, len(owners) - 1)
     lengths = [np.square(view).sum(axis=1) for view in views]
-    blocks = []
-    for start in range(0, len(owners), BLOCK):
+
+    def search(start: int) -> list[tuple[Array, Array]]:
         rows = slice(start, start + BLOCK)
         barred = np.float32(FAR) * (owners[rows, None] == owners)
         overall, nearest = np.zeros_like(barred), []
@@ -58,7 +59,9 @@ def find_neighbours(
             overall += distances
         union = np.sort(np.hstack([nodes for nodes, _ in [*nearest, _nearest(overall, count)]]), axis=1)
         is_repeat = np.diff(union, axis=1, prepend=-1) == 0
-        blocks.append([*nearest, (union, np.where(is_repeat, FAR, np.take_along_axis(overall, union, 1)))])
+        return [*nearest, (union, np.where(is_repeat, FAR, np.take_along_axis(overall, union, 1)))]
+
+    blocks = workers.quietly(search, range(0, len(owners), BLOCK))
     *own, shared = (Shortlist(*map(np.vstack, zip(*column, strict=True))) for column in zip(*blocks, strict=True))
     return own, shared
 

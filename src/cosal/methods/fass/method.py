@@ -42,8 +42,10 @@ class Fass:
 
     def fit(self, encodings: Sequence[FassEncoding], labels: Mapping[int, Mask], workers: Workers) -> FassModel:
         truths = {index: _superpixel_labels(encodings[index], label) for index, label in labels.items()}
-        if len({side for truth in truths.values() for side in truth.tolist()}) < 2 or len(truths) == len(encodings):
+        if len({side for truth in truths.values() for side in truth.tolist()}) < 2:
             return FassModel({}, {})
+        if len(truths) == len(encodings):
+            return FassModel({encodings[i].photo.digest: truth.astype(np.float32) for i, truth in truths.items()}, {})
         chosen = choose_candidates(encodings, truths, self.settings)
 
         def gather(arrays: Sequence[Array]) -> Array:

@@ -23,7 +23,7 @@ class FassSettings(Settings):
     multi_view: bool = True
     """Off, the views are joined into one, with no weights and no selection: the paper's first ablation."""
     graph_learning: bool = True
-    """Off, the first graph stays fixed. With `multi_view` off too, this is the paper's second ablation."""
+    """Off, it uses plain nearest neighbours. With `multi_view` off too, this is the paper's second ablation."""
     feature_selection: bool = True
     view_weights: Literal["labels", "smoothness"] = "labels"
     """How well each view predicts the labels, or Eq. 6."""

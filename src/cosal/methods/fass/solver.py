@@ -53,7 +53,7 @@ def solve(nodes: Nodes, settings: FassSettings, workers: Workers) -> tuple[Array
         beta = selection.select_features(columns[index], laplacian, settings.gamma / weights[index])
         return selection.unit_variance(columns[index] @ beta)
 
-    graph = graphs.view_graph(graphs.find_neighbours(views, weights, 2 * neighbours, owners)[1], neighbours)
+    graph = graphs.view_graph(graphs.find_neighbours(views, weights, 2 * neighbours, owners, workers)[1], neighbours)
     trust = settings.trust or 0.0
     stretches, stretch, saliency = [1.0] * len(views), 1.0, nodes.values
     for step in range(settings.rounds):
@@ -65,7 +65,9 @@ def solve(nodes: Nodes, settings: FassSettings, workers: Workers) -> tuple[Array
             weights = selection.weights_by_labels([v[known] for v in views], nodes.values[known], nodes.owners[known])
         else:
             weights = selection.weights_by_smoothness(views, laplacian)
-        shortlists, overall = graphs.find_neighbours(views, weights, 2 * neighbours, owners)
+        shortlists, overall = graphs.find_neighbours(views, weights, 2 * neighbours, owners, workers)
+        if not settings.graph_learning:
+            graph = graphs.view_graph(overall, neighbours)
         if step == 0 and settings.trust is None:
             trust = choose_trust(graphs.view_graph(overall, neighbours), nodes)
         saliency = propagate(graph)

@@ -8,6 +8,7 @@ async function openPhoto(id) {
   document.body.classList.add("is-editing");
   remember();
   showStatus();
+  setPhoto(null); // Until the new picture is there, nothing can be drawn or accepted on the old one.
   $("#missing").textContent = "";
   const position = state.order.indexOf(id);
   try {
@@ -19,7 +20,6 @@ async function openPhoto(id) {
     showStatus();
     watchReadiness(id);
   } catch (error) {
-    setPhoto(null);
     $("#readiness").hidden = true;
     $("#missing").textContent = error.message;
   }
@@ -66,10 +66,15 @@ async function step(offset) {
 }
 
 /** An edit is for the photo that was in sight, even if a step that leaves it is still waiting its turn. */
-function queueEdit(edit) {
+function queueEdit(edit, afterwards = () => {}) {
   const meant = opened;
+  if (!stage.mask) return;
   $("[data-edit=undo]").disabled = false; // A quick undo must not be dropped while this edit is under way.
-  inTurn(() => opened?.id === meant.id && sendEdit(edit));
+  inTurn(async () => {
+    if (opened?.id !== meant.id) throw new Error(`${meant.file_name} had been left, so that step was not saved.`);
+    await sendEdit(edit);
+    await afterwards();
+  });
 }
 
 $("#stage").addEventListener("pointerup", () => {
@@ -77,14 +82,7 @@ $("#stage").addEventListener("pointerup", () => {
   if (edit) queueEdit(edit);
 });
 for (const button of all("[data-edit]")) button.onclick = () => queueEdit({ action: button.dataset.edit });
-$("#accept").onclick = () => {
-  const meant = opened;
-  inTurn(async () => {
-    if (opened?.id !== meant.id) return;
-    if (!opened.labelled) await sendEdit({ action: "accept" });
-    await step(1);
-  });
-};
+$("#accept").onclick = () => queueEdit({ action: "accept" }, () => step(1));
 $("#previous").onclick = () => inTurn(() => step(-1));
 $("#next").onclick = () => inTurn(() => step(1));
 $("#back").onclick = () => inTurn(showGallery);

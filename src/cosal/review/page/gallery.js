@@ -77,6 +77,7 @@ function firstFailure(failed) {
 }
 
 async function applyToGroup() {
+  drawGallery();
   say("Applying to the group…", false, 3600);
   const { changed, failed } = await ask(`groups/${state.group}/apply`, { method: $("#method").value });
   state.changed = new Set(changed);

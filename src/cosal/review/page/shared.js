@@ -69,5 +69,5 @@ document.addEventListener("keydown", (event) => {
   const button = all("[data-key]").find((each) => each.dataset.key === key && each.checkVisibility());
   if (!button) return;
   event.preventDefault();
-  button.click();
+  if (!(event.repeat && key === "Enter")) button.click(); // A held key would accept photos unseen.
 });

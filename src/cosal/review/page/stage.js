@@ -24,7 +24,7 @@ function setMask(bitmap) {
 }
 
 function setPhoto(bitmap) {
-  Object.assign(stage, { photo: bitmap, mask: null });
+  Object.assign(stage, { photo: bitmap, mask: null, drag: null });
   Object.assign(canvas, { width: bitmap?.width ?? 0, height: bitmap?.height ?? 0 });
   fit();
 }
