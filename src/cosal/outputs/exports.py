@@ -14,7 +14,7 @@ from cosal.outputs import datasets, images
 from cosal.outputs.format import Context, Format, Marked, Options, Rendering
 from cosal.outputs.report import Report
 from cosal.result import Result
-from cosal.values import Entry, Mask, Pixels
+from cosal.values import Box, Entry, Mask, Pixels
 
 FORMATS: dict[str, Format] = {
     "maps": images.Maps(),
@@ -29,7 +29,7 @@ FORMATS: dict[str, Format] = {
     "colmap": images.Colmap(),
 }
 DEFAULT_KINDS = ("maps", "masks", "report")
-STAGE_SIDE = 200
+STAGE, STAGE_SIDE = "stage ", 200
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,16 @@ class Rendered:
     blobs: dict[str, bytes]
     renderings: dict[str, Rendering]
 
+    def marked(self, entry: Entry) -> Marked:
+        """What it was made from, to render it again."""
+        facts, blobs = self.facts, self.blobs
+        plain = {name: facts[name] for name in ("confidence", "labelled", "note", "details")}
+        shape, box = tuple(facts["shape"]), facts["box"] and Box(*facts["box"])
+        result = Result(entry.source, entry.group, shape, box, **plain, map_png=blobs["map"], mask_png=blobs["mask"])
+        return Marked(
+            entry, result, {title.removeprefix(STAGE): png for title, png in blobs.items() if title.startswith(STAGE)}
+        )
+
 
 @dataclass(frozen=True)
 class Renderer:
@@ -83,9 +93,7 @@ class Renderer:
             "note": result.note,
             "details": details,
         }
-        blobs = {"map": result.map_png, "mask": result.mask_png} | {
-            f"stage {title}": png for title, png in stages.items()
-        }
+        blobs = {"map": result.map_png, "mask": result.mask_png} | {STAGE + title: png for title, png in stages.items()}
         rounded = json.loads(json.dumps(facts), parse_float=lambda text: round(float(text), 4))
         return Rendered(rounded, blobs, self.render(Marked(entry, result, stages, preview, mask), self.kinds))
 

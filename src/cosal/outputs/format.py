@@ -135,6 +135,10 @@ class Format:
         raise NotImplementedError
 
 
+def first_failure(renderings: Mapping[str, Rendering]) -> str | None:
+    return next((each.failure for each in renderings.values() if each.failure), None)
+
+
 def as_text(text: str) -> bytes:
     """A file's name may hold bytes that are not text."""
     return text.encode(errors="backslashreplace")

@@ -11,11 +11,10 @@ from typing import Any, Literal
 
 from cosal.errors import UnreadableImageError, UsageError
 from cosal.outputs.exports import FORMATS, Exports, Rendered, Renderer
-from cosal.outputs.format import Context, Marked, Record, Rendering, Run, Skipped
+from cosal.outputs.format import Context, Marked, Record, Rendering, Run, Skipped, first_failure
 from cosal.outputs.layout import MANIFEST
 from cosal.outputs.plan import Plan
-from cosal.reading.images import content_digest
-from cosal.result import Result
+from cosal.reading.images import check_unchanged
 from cosal.store.ledger import STATE, Ledger
 from cosal.values import Box, Entry, Group
 from cosal.workers import FULL_SIZE_PIXELS, Progress, Workers, ignore_progress
@@ -132,7 +131,7 @@ class RunFolder:
         return Rendered(self._outcomes[entry.name], self.ledger.blobs(entry.name), {})
 
     def marked(self, entry: Entry) -> Marked:
-        return marked_of(entry, self.stored(entry))
+        return self.stored(entry).marked(entry)
 
     def due(self, entries: Iterable[Entry]) -> list[tuple[Entry, list[str]]]:
         """Those of these photos, and of their formats, whose files are missing or out of date."""
@@ -271,34 +270,6 @@ class RunFolder:
         self._outcomes.pop(name, None)
         if outcome:
             self._outcomes[name] = outcome
-
-
-def marked_of(entry: Entry, stored: Rendered) -> Marked:
-    facts, blobs = stored.facts, stored.blobs
-    result = Result(
-        entry.source,
-        entry.group,
-        tuple(facts["shape"]),
-        facts["box"] and Box(*facts["box"]),
-        **{name: facts[name] for name in ("confidence", "labelled", "note", "details")},
-        map_png=blobs["map"],
-        mask_png=blobs["mask"],
-    )
-    return Marked(
-        entry, result, {title.removeprefix("stage "): png for title, png in blobs.items() if title.startswith("stage ")}
-    )
-
-
-def first_failure(renderings: Mapping[str, Rendering]) -> str | None:
-    return next((each.failure for each in renderings.values() if each.failure), None)
-
-
-def check_unchanged(entry: Entry) -> None:
-    if (digest := content_digest(entry.source)) != entry.digest:
-        cause = (
-            "it has changed since the run: run cosal again" if digest else "it has been moved or deleted since the run"
-        )
-        raise UnreadableImageError(entry.source, cause, lasting=False)
 
 
 def _as_dict(value: Any) -> dict[str, Any]:

@@ -54,7 +54,7 @@ class Drawing:
 def read_drawings(path: Path) -> list[Drawing] | None:
     """None for JSON of some other kind."""
     try:
-        content = json.loads(path.read_bytes().strip() or "null")
+        content = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise UsageError(f"{path} cannot be read as JSON: {error}") from error
     try:
@@ -91,7 +91,7 @@ class _Shape(_Part):
         elif self.shape_type in (None, "polygon", "oriented_rectangle"):
             pen.polygon(self.points, fill=1, outline=1)
         else:
-            raise ValueError(f"a {self.shape_type} has no area")
+            raise ValueError(f"the kind {self.shape_type!r} is unknown or has no area")
         return np.asarray(page)
 
 

@@ -15,7 +15,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from pillow_heif import register_heif_opener
 
 from cosal.errors import UnreadableImageError
-from cosal.values import Array, Source
+from cosal.values import Array, Entry, Source
 from cosal.workers import FULL_SIZE_PIXELS
 
 MOST_PIXELS, LONGEST_SIDE = 175_000_000, 65_000
@@ -94,6 +94,12 @@ def content_digest(source: Source) -> str:
             return hashlib.sha256(image.tobytes()).hexdigest()
     except (OSError, ValueError, UnreadableImageError):
         return ""
+
+
+def check_unchanged(entry: Entry) -> None:
+    if (digest := content_digest(entry.source)) != entry.digest:
+        cause = "changed since the run: run cosal again" if digest else "been moved or deleted since the run"
+        raise UnreadableImageError(entry.source, f"it has {cause}", lasting=False)
 
 
 def orientation_of(image: Image.Image) -> int:

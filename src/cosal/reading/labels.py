@@ -158,8 +158,10 @@ def _on_disk(root: Path, index: _Index, skip: Skip) -> _Found:
         for path in (path for path in files if path.suffix.lower() == ".json" and (path == root or not skip(path))):
             from cosal.reading.annotations import read_drawings
 
-            for drawing in read_drawings(path) or []:
-                name = drawing.photo or str(PurePosixPath(folder, path.stem))
+            own_name = str(PurePosixPath(folder, path.stem))
+            is_stray = not path.stat().st_size and not index.find(own_name, str(path))
+            for drawing in [] if is_stray else read_drawings(path) or []:
+                name = drawing.photo or own_name
                 yield index.find(name, drawing.origin, anywhere=drawing.photo is not None), drawing.origin, drawing
         for path in filter(is_image, files):
             if not index.holds(path):

@@ -15,8 +15,8 @@ from cosal.api import DEFAULT_METHOD, Detector
 from cosal.errors import UnreadableImageError, UsageError
 from cosal.outputs.exports import Rendered, Renderer
 from cosal.outputs.format import Context, Options
-from cosal.outputs.run_folder import check_unchanged
 from cosal.pipeline import Failure, Pipeline, Task
+from cosal.reading.images import check_unchanged
 from cosal.reading.photos import read_photo
 from cosal.review.corrections import Corrections
 from cosal.values import Array, Entry, Group, Pixels

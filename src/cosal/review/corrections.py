@@ -14,8 +14,9 @@ from cosal.errors import CosalError, UsageError
 from cosal.jobs import Summary, export_from
 from cosal.maps import from_png, jaccard
 from cosal.outputs.exports import Rendered
+from cosal.outputs.format import first_failure
 from cosal.outputs.layout import LABELS
-from cosal.outputs.run_folder import RunFolder, first_failure, marked_of
+from cosal.outputs.run_folder import RunFolder
 from cosal.reading.labels import label_of, with_labels
 from cosal.result import labelled_result
 from cosal.store.files import remove_drafts, write_atomically
@@ -188,7 +189,7 @@ class Corrections:
 
     def _put(self, entry: Entry, stored: Rendered) -> None:
         renderer = self._folder.renderer
-        renderings = renderer.render(marked_of(entry, stored), [kind for kind in AT_ONCE if kind in renderer.kinds])
+        renderings = renderer.render(stored.marked(entry), [kind for kind in AT_ONCE if kind in renderer.kinds])
         self._versions.pop(entry, None)
         self._folder.put(entry, replace(stored, renderings=renderings), reviewed=True)
         self._unsettled.add(entry)

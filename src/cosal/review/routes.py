@@ -12,8 +12,8 @@ from cosal.errors import UsageError
 from cosal.maps import resize_mask, to_jpeg, to_png
 from cosal.outputs.exports import FORMATS
 from cosal.outputs.report import DOUBTFUL_BELOW
-from cosal.outputs.run_folder import check_unchanged
 from cosal.pictures import PREVIEW_SIDE, on_chequers, overlay
+from cosal.reading.images import check_unchanged
 from cosal.reading.photos import read_photo
 from cosal.review.assistant import Assistant
 from cosal.review.corrections import Corrections
