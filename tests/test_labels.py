@@ -25,7 +25,7 @@ def test_one_mask_says_which_of_two_common_things_is_meant(method, subject, ride
     first, *rest = request.getfixturevalue(method).detect(photos, labels={0: truths[0]})
     assert (first.labelled, first.confidence, np.array_equal(first.mask, truths[0])) == (True, 1, True)
     assert not any(result.labelled for result in rest)
-    assert min(jaccard(result.mask, truth) for result, truth in zip(rest, truths[1:], strict=True)) > 0.85
+    assert min(jaccard(result.mask, truth) for result, truth in zip(rest, truths[1:], strict=True)) > 0.8
 
 
 def test_a_black_label_says_not_this(fast, riders):

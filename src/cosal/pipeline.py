@@ -12,10 +12,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from cosal.errors import CosalError, UnreadableImageError
-from cosal.maps import from_png, reduced, resize, resize_mask
+from cosal.maps import reduced, resize
 from cosal.methods.protocol import Method, labelled_first
 from cosal.pictures import PREVIEW_SIDE, PREVIEW_SOURCE_SIDE
 from cosal.reading.images import content_digest
+from cosal.reading.labels import label_mask
 from cosal.reading.masks import read_map
 from cosal.reading.photos import read_photo
 from cosal.result import Result, full_size_result, labelled_result
@@ -167,9 +168,9 @@ class Pipeline:
         distinct = {each.digest: each.encoding for each in usable.values()}
         places = {digest: place for place, digest in enumerate(sorted(distinct))}
         drawn = sorted(
-            (entry.label.png, places[each.digest], each.working_shape) for entry, each in usable.items() if entry.label
+            (entry.label, places[each.digest], each.working_shape) for entry, each in usable.items() if entry.label
         )
-        labels: dict[int, Mask] = {place: resize_mask(from_png(png) > 0, shape) for png, place, shape in drawn}
+        labels: dict[int, Mask] = {place: label_mask(label, shape) for label, place, shape in drawn}
         encodings = [distinct[digest] for digest in places]
         return Fitted(self.method.fit(encodings, dict(sorted(labels.items())), workers) if encodings else None)
 
@@ -185,7 +186,8 @@ class Pipeline:
         prediction = _NOTHING if is_blank else self.method.predict(fitted.model, encoded.encoding)
         with FULL_SIZE_PIXELS.taking(math.prod(encoded.shape)):
             if entry.label:
-                result, mask = labelled_result(entry, encoded.shape, shared)
+                mask = label_mask(entry.label, encoded.shape)
+                result = labelled_result(entry, mask, shared)
             else:
                 prediction = replace(prediction, details={**shared, **prediction.details})
                 result, mask = full_size_result(prediction, entry, encoded.shape, encoded.has_alpha)

@@ -120,8 +120,6 @@ def full_size_result(prediction: Prediction, entry: Entry, shape: Shape, has_alp
     ), mask
 
 
-def labelled_result(entry: Entry, shape: Shape, details: Mapping[str, Any]) -> tuple[Result, Mask]:
-    assert entry.label
-    mask = resize_mask(from_png(entry.label.png) > 0, shape)
-    png = to_png(mask)
-    return Result(entry.source, entry.group, shape, mask_to_box(mask), 1.0, True, None, details, png, png), mask
+def labelled_result(entry: Entry, mask: Mask, details: Mapping[str, Any]) -> Result:
+    png, shape = to_png(mask), (mask.shape[0], mask.shape[1])
+    return Result(entry.source, entry.group, shape, mask_to_box(mask), 1.0, True, None, details, png, png)

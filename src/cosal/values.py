@@ -39,7 +39,7 @@ class Box(NamedTuple):
     bottom: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Label:
     """A user's mask, of its photo's proportions."""
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from cosal.errors import UnreadableImageError, UsageError
-from cosal.maps import to_png
+from cosal.maps import from_png, resize_mask, to_png
 from cosal.reading.groups import PHOTO_FOLDERS, Skip, folded, is_image, walk, with_each
 from cosal.reading.masks import read_label_mask
 from cosal.reading.photos import read_shape
@@ -133,7 +133,11 @@ def with_labels(
     return with_each(groups, lambda entry: replace(entry, label=read[entry][0]) if entry in read else entry)
 
 
-def label_of(mask: Mask) -> Label:
+def label_mask(label: Label, shape: Shape) -> Mask:
+    return resize_mask(from_png(label.png) > 0, shape)
+
+
+def _label_of(mask: Mask) -> Label:
     return Label(to_png(mask), bool(mask.any()))
 
 
@@ -184,14 +188,14 @@ def _read(match: _Match, chosen: Collection[str]) -> tuple[Label, _Classes]:
     try:
         shape = read_shape(match.entry.source)
     except UnreadableImageError:
-        return label_of(mask), names  # The photo will be named and skipped like any other.
+        return _label_of(mask), names  # The photo will be named and skipped like any other.
     if not _same_proportions(mask.shape, shape):
         hint = ": it lies on its side, as in a tool that ignores EXIF" * _same_proportions(mask.shape[::-1], shape)
         raise UsageError(
             f"label {match.origin} is {mask.shape[1]} x {mask.shape[0]}, "
             f"another shape than its photo's {shape[1]} x {shape[0]}{hint}"
         )
-    return label_of(mask), names
+    return _label_of(mask), names
 
 
 def _same_proportions(first: tuple[int, ...], second: Shape) -> bool:

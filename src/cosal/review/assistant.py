@@ -1,6 +1,8 @@
 """The networks behind the page, and the thread that gets photos ready before they are needed."""
 
 import logging
+import os
+import sys
 import threading
 import time
 from collections import OrderedDict, deque
@@ -99,6 +101,8 @@ class Assistant:
         ]
 
     def _work(self) -> None:
+        if sys.platform == "linux":  # Only there has a thread a priority of its own. Clicks come first.
+            os.nice(10)
         settled = time.monotonic()
         while not self._stopped:
             if not self._chores:

@@ -7,8 +7,11 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from cosal.errors import CosalError, UsageError
 from cosal.jobs import Summary, export_from
@@ -17,10 +20,11 @@ from cosal.outputs.exports import Rendered
 from cosal.outputs.format import first_failure
 from cosal.outputs.layout import LABELS
 from cosal.outputs.run_folder import RunFolder
-from cosal.reading.labels import label_of, with_labels
+from cosal.reading.labels import label_mask, with_labels
 from cosal.result import labelled_result
 from cosal.store.files import remove_drafts, write_atomically
 from cosal.values import Entry, Group, Label, Mask
+from cosal.workers import Workers
 
 UNDO_DEPTH = 50
 NOTICEABLE = 0.95  # A photo has changed if its masks before and after agree less than this.
@@ -51,6 +55,7 @@ class Corrections:
         self._applied: dict[str, deque[dict[Entry, tuple[Rendered, str]]]] = defaultdict(partial(deque, maxlen=5))
         self._unsettled: set[Entry] = set(self.entries)
         self._versions: dict[Entry, str] = {}
+        self._latest: tuple[bytes, Mask] = b"", np.zeros((0, 0), bool)
         self._adopt_label_files()
 
     def card(self, entry: Entry) -> dict[str, Any]:
@@ -72,7 +77,7 @@ class Corrections:
     def mask(self, entry: Entry) -> Mask:
         with self._lock:
             png = self._folder.stored(entry).blobs["mask"]
-        return from_png(png) > 0
+        return self._unpacked(png)
 
     def correct(self, entry: Entry, version: str, change: Callable[[Mask], Mask], amend: bool = False) -> None:
         """Save a changed mask as the photo's label. `amend` makes it take the place of the last change."""
@@ -80,9 +85,12 @@ class Corrections:
             before = self._state(entry, version)
             if amend and self._undo[entry]:
                 before = self._undo[entry].pop()
-            label = label_of(change(from_png(before.stored.blobs["mask"]) > 0))
-            if amend or not (before.stored.facts["labelled"] and label.png == before.file):
-                self._enter(entry, _State(self._labelled(entry, label), label.png))
+            mask = change(self._unpacked(before.stored.blobs["mask"]))
+            stored = self._labelled(entry, mask)
+            png = stored.blobs["mask"]
+            self._latest = png, mask
+            if amend or not (before.stored.facts["labelled"] and png == before.file):
+                self._enter(entry, _State(stored, png))
                 self._undo[entry].append(before)
 
     def release(self, entry: Entry, version: str) -> None:
@@ -113,15 +121,19 @@ class Corrections:
     def apply(self, group: Group, results: Mapping[Entry, Rendered]) -> list[Entry]:
         """Take new results for the photos that have no label. Returns those that changed noticeably."""
         with self._lock:
-            step, changed = {}, []
+            step = {}
             for entry, new in results.items():
                 if not (old := self._folder.stored(entry)).facts["labelled"]:
                     self._put(entry, new)
                     step[entry] = old, self._version(entry)
-                    if jaccard(*(from_png(each.blobs["mask"]) > 0 for each in (old, new))) < NOTICEABLE:
-                        changed.append(entry)
             self._applied[group.name].append(step)
-            return changed
+
+        def has_changed(entry: Entry) -> bool:
+            return (
+                jaccard(*(from_png(each.blobs["mask"]) > 0 for each in (step[entry][0], results[entry]))) < NOTICEABLE
+            )
+
+        return list(compress(step, Workers().quietly(has_changed, list(step))))
 
     def undo_apply(self, group: Group) -> None:
         """Photos that were corrected since stay as they are."""
@@ -160,14 +172,19 @@ class Corrections:
             entry = self._folder.plan.entries[new.name]
             remove_drafts(self._path(entry).parent)
             if new.label and self._folder.has_result(entry):
-                old, wanted = self._folder.stored(entry), self._labelled(entry, new.label)
+                old = self._folder.stored(entry)
+                wanted = self._labelled(entry, label_mask(new.label, tuple(old.facts["shape"])))
                 if not old.facts["labelled"] or old.blobs["mask"] != wanted.blobs["mask"]:
                     self._put(entry, wanted)
 
-    def _labelled(self, entry: Entry, label: Label) -> Rendered:
-        record = self._folder.record(entry)
-        labelled = labelled_result(replace(entry, label=label), (record.height, record.width), {})
-        return replace(self._folder.renderer, kinds=())(entry, *labelled)
+    def _labelled(self, entry: Entry, mask: Mask) -> Rendered:
+        return replace(self._folder.renderer, kinds=())(entry, labelled_result(entry, mask, {}), mask)
+
+    def _unpacked(self, png: bytes) -> Mask:
+        """The last one is kept, since each click needs it three times and a large one is slow to unpack."""
+        if (latest := self._latest)[0] != png:
+            latest = self._latest = png, from_png(png) > 0
+        return latest[1]
 
     def _state(self, entry: Entry, version: str) -> _State:
         if version != self._version(entry):

@@ -73,6 +73,12 @@ def follow_labels(gallery: Gallery, shares: Mapping[int, Array]) -> Array:
         best = np.maximum(scores.max(axis=1, keepdims=True), 1e-6)
         seeds[others] = np.clip(2 * scores / best - 0.6, 0, 1) * _trust(best, np.median(best))
         weights[others] = UNLABELLED_SAY + 0.7 * seeds[others]
+    # People label the oddest photos. The group's own seeds know the usual object better, if the labels bear them out.
+    own = find_seeds(gallery)[others]
+    likeness = gallery.parts[labelled] @ unit(np.tensordot(own, gallery.parts[others], 2))
+    inside, outside = (np.where(side, likeness, 0).max(axis=1) for side in (seeds[labelled] >= 0.6, covered < 0.1))
+    if (inside - outside)[covered.any(axis=1)].mean() > 0:
+        seeds[others] = np.maximum(own, seeds[others] / 2)
     return seeds
 
 
