@@ -10,8 +10,14 @@ from PIL import Image
 import cosal
 from cosal.demo import BACKDROPS, compose
 from cosal.maps import jaccard, resize
+from cosal.methods.consensus.description import unit
+from cosal.networks.backbone import BASE, SMALL, Backbone
 from cosal.networks.batching import BatchedNetwork
 from cosal.networks.decoding import WEIGHTS
+from cosal.networks.dinov2 import Dinov2
+from cosal.networks.placement import Placement
+from cosal.networks.runtime import TorchNetwork
+from cosal.networks.weights import locate
 from cosal.reading.masks import read_mask
 
 PLACES = list(BACKDROPS)
@@ -118,6 +124,14 @@ def test_the_gpu_path_gives_the_same_masks_when_it_is_run_on_the_cpu(fast, cups,
     for module in ("backbone", "decoding"):
         monkeypatch.setattr(f"cosal.networks.{module}.load_network", load_module)
     assert min(jaccard(a.mask, b.mask) for a, b in zip(exported, cosal.detect(photos), strict=True)) > 0.98
+
+
+@pytest.mark.parametrize("variant", [SMALL, BASE], ids=["small", "base"])
+def test_eight_bits_keep_the_features(variant, cups):
+    pixels = resize(cups[0][0], (336, 336))
+    found = Backbone(24, Placement(), variant=variant)(pixels).features[-1]
+    exact = TorchNetwork(Dinov2(locate(variant.weights), 336), "cpu")(pixels[None])[0][0, -1]
+    assert 0.975 < (unit(found) * unit(exact)).sum(axis=-1).mean() < 0.9999
 
 
 def test_once_prepared_it_runs_without_torch(fast, cups, tmp_path, save):

@@ -1,11 +1,14 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 from PIL import Image
+
+from cosal.store.cache import cache_folder
 
 
 @pytest.fixture
@@ -102,8 +105,11 @@ def test_the_demo_says_what_it_made_and_finds_its_object(command, tmp_path):
     assert json.loads(command("eval", tmp_path, tmp_path / "truth", "--json").stdout)["jaccard"] > 0.9
 
 
-def test_weights_load_from_a_named_folder_without_the_hub(command, photos, tmp_path):
+def test_weights_load_from_a_named_folder_without_the_hub(command, photos, fast, tmp_path):
     offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "hub"), "COSAL_CACHE": str(tmp_path / "cache")}
+
+    fast.detect(photos)  # The decoder's graphs are slow to make, and need no download.
+    shutil.copytree(cache_folder(), tmp_path / "cache", ignore=shutil.ignore_patterns("dinov2*", ".*"))
 
     def run(*options):
         arguments = [sys.executable, "-m", "cosal", "run", photos, "-o", tmp_path / "out", *options]

@@ -22,12 +22,10 @@ class Variant:
     width: int
     layers: tuple[int, ...]
     """The blocks whose outputs are returned, counted from 1."""
-    exact_layers: tuple[str, ...] = ()
-    """Layers whose inputs have a few huge values, which 8 bits cannot hold beside the rest."""
 
 
 SMALL = Variant(DINOV2, 384, (4, 8, 12))
-BASE = Variant(DINOV2_BASE, 768, (12,), tuple(f"blocks.{index}.contract" for index in range(6, 10)))
+BASE = Variant(DINOV2_BASE, 768, (12,))
 
 
 class Patches(NamedTuple):
@@ -56,7 +54,7 @@ class Backbone:
         if placement.weights:
             sources.append(locate(variant.weights, placement.weights) / "model.safetensors")
         name = f"{variant.weights.name}-{grid}-{skipped}"
-        self._network = load_network(name, build, example, sources, placement.device, variant.exact_layers)
+        self._network = load_network(name, build, example, sources, placement.device, quantize=True)
 
     def __call__(self, pixels: Pixels) -> Patches:
         """Of the photo squeezed to a square."""

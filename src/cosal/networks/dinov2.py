@@ -22,8 +22,9 @@ EXTRA_TOKENS = 5  # The class token and four registers.
 
 
 class Block(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, is_first: bool) -> None:
         super().__init__()
+        self.is_first = is_first
         self.norm1 = nn.LayerNorm(width, eps=1e-6)
         self.qkv = nn.Linear(width, 3 * width)
         self.mix = nn.Linear(width, width)
@@ -33,14 +34,22 @@ class Block(nn.Module):
 
     def forward(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         """The new tokens, and the class token's attention logits, averaged over heads."""
-        query, key, value = (
-            part.unflatten(-1, (-1, HEAD_WIDTH)).transpose(1, 2)
-            for part in self.qkv(self.norm1(tokens)).chunk(3, dim=-1)
-        )
+        joined = _apart(self._project, tokens) if self.is_first else self._project(tokens)
+        query, key, value = (part.unflatten(-1, (-1, HEAD_WIDTH)).transpose(1, 2) for part in joined.chunk(3, dim=-1))
         attended = functional.scaled_dot_product_attention(query, key, value)
         tokens = tokens + self.mix(attended.transpose(1, 2).flatten(2))
-        tokens = tokens + self.contract(functional.gelu(self.expand(self.norm2(tokens))))
-        return tokens, (query[:, :, :1] * key).sum(dim=-1).mean(dim=1)
+        return tokens + _apart(self._transform, tokens), (query[:, :, :1] * key).sum(dim=-1).mean(dim=1)
+
+    def _project(self, tokens: Tensor) -> Tensor:
+        return self.qkv(self.norm1(tokens))
+
+    def _transform(self, tokens: Tensor) -> Tensor:
+        return self.contract(functional.gelu(self.expand(self.norm2(tokens))))
+
+
+def _apart(layers: Callable[[Tensor], Tensor], tokens: Tensor) -> Tensor:
+    """The extra tokens hold values up to 25 times the patches'. In one 8-bit product they would drown them."""
+    return torch.cat([layers(tokens[:, :EXTRA_TOKENS]), layers(tokens[:, EXTRA_TOKENS:])], dim=1)
 
 
 class Dinov2(nn.Module):
@@ -60,7 +69,7 @@ class Dinov2(nn.Module):
             self.embed = nn.Conv2d(3, width, PATCH, PATCH)
             self.position = nn.Parameter(torch.empty(1, self.grid**2, width))
             self.extra_tokens = nn.Parameter(torch.empty(1, EXTRA_TOKENS, width))
-            self.blocks = nn.ModuleList(Block(width) for _ in range(DEPTH))
+            self.blocks = nn.ModuleList(Block(width, index == 0) for index in range(DEPTH))
             self.norm = nn.LayerNorm(width, eps=1e-6)
         self.load_state_dict(_convert(published, self.grid), assign=True)
         rows, columns = torch.arange(self.grid**2) // self.grid, torch.arange(self.grid**2) % self.grid

@@ -9,17 +9,16 @@ import numpy as np
 import onnx
 import torch
 from onnxruntime.quantization import QuantType, quantize_dynamic
+from onnxscript.optimizer import optimize_ir
 
 from cosal.networks.runtime import OnnxNetwork, TorchNetwork
 from cosal.values import Array
 
-# Sound 8-bit features have a cosine of 0.95 or more to the module's, in every layer.
-LEAST_AGREEMENT = 0.92
+# Sound 8-bit features have a cosine of about 0.98 or more to the module's, in every layer.
+LEAST_AGREEMENT = 0.95
 
 
-def export(
-    module: torch.nn.Module, example: Sequence[Array], path: Path, quantize_except: Sequence[str] | None
-) -> None:
+def export(module: torch.nn.Module, example: Sequence[Array], path: Path, quantize: bool) -> None:
     """Write the fastest graph that agrees with the module on `example`, whose shapes it keeps."""
     logging.disable(logging.WARNING)  # The exporter and the quantiser advise on matters that are settled here.
     try:
@@ -27,32 +26,26 @@ def export(
             inputs = tuple(torch.from_numpy(array) for array in example)
             program = torch.onnx.export(module, inputs, dynamo=True, opset_version=20, verbose=False)
             assert program is not None
-            if quantize_except is not None:
-                expected = TorchNetwork(module, "cpu")(*example)[0]
-                # 8-bit products saturate on x86 processors without VNNI, where 7-bit weights are safe.
-                for reduce_range in (False, True):
-                    _quantize(program.model_proto, path, reduce_range, quantize_except)
-                    if _least_cosine(OnnxNetwork(path)(*example)[0], expected) >= LEAST_AGREEMENT:
-                        return
+            if quantize:
+                # Weights that two products share are left behind a Transpose, where the quantiser misses them.
+                optimize_ir(program.model, should_fold=lambda node: node.op_type == "Transpose" or None)
+                _quantize(program.model_proto, path)
+                found, expected = (each(*example)[0] for each in (OnnxNetwork(path), TorchNetwork(module, "cpu")))
+                if _least_cosine(found, expected) >= LEAST_AGREEMENT:
+                    return
             onnx.save(program.model_proto, path)
     finally:
         logging.disable(logging.NOTSET)
 
 
-def _quantize(graph: onnx.ModelProto, path: Path, reduce_range: bool, exact_layers: Sequence[str]) -> None:
+def _quantize(graph: onnx.ModelProto, path: Path) -> None:
     del graph.graph.value_info[:]  # The quantiser transposes weights, and then trips on their stored shapes.
-    exact = [
-        node.name
-        for node in graph.graph.node
-        if any(f"'{layer}'" in note.value for note in node.metadata_props for layer in exact_layers)
-    ]
     quantize_dynamic(
         graph,
         path,
         op_types_to_quantize=["MatMul"],
-        nodes_to_exclude=exact,
         per_channel=True,
-        reduce_range=reduce_range,
+        reduce_range=True,  # With all 8 bits of the weights, products saturate on x86 processors without VNNI.
         weight_type=QuantType.QInt8,
     )
 

@@ -54,17 +54,17 @@ def load_network(
     example: Callable[[], Sequence[Array]],
     sources: Sequence[Path],
     device: Device,
-    quantize_except: Sequence[str] | None = None,
+    quantize: bool = False,
 ) -> Network:
     """Load the module that `build` makes. Its graph is cached until `name` or a file in `sources` changes.
 
-    With `quantize_except`, the graph's matrix products use 8 bits, but for those of the layers named.
+    With `quantize`, the graph's matrix products use 8 bits.
     """
     if device != "cpu":
         from cosal.networks.batching import BatchedNetwork
 
         return BatchedNetwork(build(), device)
-    digest = hashlib.sha256(f"{version('onnxruntime')} {platform.machine()} {_vector_units()}".encode())
+    digest = hashlib.sha256(f"{version('onnxruntime')} {platform.machine()}".encode())
     for source in sources:
         digest.update(source.read_bytes())
     path = cache_folder() / "graphs" / f"{name}-{digest.hexdigest()[:16]}.onnx"
@@ -74,13 +74,5 @@ def load_network(
         module = build().eval()
         logging.getLogger(__name__).info("preparing %s for this processor (first use only)", name)
         with replacing(path) as draft:
-            export(module, example(), draft, quantize_except)
+            export(module, example(), draft, quantize)
     return OnnxNetwork(path)
-
-
-def _vector_units() -> list[bool]:
-    """A graph that is sound here may saturate on another processor that shares this cache."""
-    import cv2
-
-    avx2, avx512_vnni = 11, 27  # OpenCV's numbers for them.
-    return [cv2.checkHardwareSupport(unit) for unit in (avx2, avx512_vnni)]
