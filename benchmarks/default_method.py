@@ -106,9 +106,8 @@ def _strangers(data: DataSet, quality: str) -> list[float]:
             )
             predictions = Workers().quietly(partial(method.predict, method.fit(views, {}, Workers())), views)
             absent.append([not prediction.map.any() for prediction in predictions])
-    return [
-        float(np.mean(part)) for part in np.split(np.reshape(absent, (-1, MEMBERS + STRANGERS)), [MEMBERS], axis=1)
-    ][::-1]
+    empty = np.array(absent)
+    return [float(empty[:, MEMBERS:].mean()), float(empty[:, :MEMBERS].mean())]
 
 
 def _ten_photos(data: DataSet, quality: str) -> float:

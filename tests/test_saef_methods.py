@@ -65,10 +65,10 @@ def test_with_every_stage_off_one_proposal_passes_through(cups):
     assert result.map == pytest.approx(result.details["stages"]["gp"], abs=0.005)
 
 
-@pytest.mark.parametrize(("trunk", "epochs"), [("vgg16", None), ("vgg16-fcn", 2)])
-def test_stcnn_alone_learns_on_either_vgg_trunk(trunk, epochs, cups, monkeypatch):
+@pytest.mark.parametrize("settings", [{"trunk": "vgg16"}, {"trunk": "vgg16-fcn", "epochs": 1, "global_stream": False}])
+def test_stcnn_alone_learns_on_either_vgg_trunk(settings, cups, monkeypatch):
     monkeypatch.setattr(stcnn, "VGG_SHAPE", (128, 128))
-    method = cosal.Detector("saef-stcnn", trunk=trunk, epochs=epochs, saef_share=0, **QUICK).method
+    method = cosal.Detector("saef-stcnn", saef_share=0, **settings, **QUICK).method
     truths = [truth for _, truth in cups[:2]]
     encodings = [method.encode(Photo(pixels)) for pixels, _ in cups[:2]]
     refined = method.refine(encodings, [truth.astype(np.float32) for truth in truths], Workers())

@@ -78,9 +78,8 @@ def from_png(content: bytes) -> Array:
 
 
 def to_jpeg(pixels: Pixels, quality: int) -> bytes:
-    return cv2.imencode(".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, quality])[
-        1
-    ].tobytes()
+    _, content = cv2.imencode(".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, quality])
+    return content.tobytes()
 
 
 def reduced(image: Array, long_side: int) -> Array:

@@ -8,9 +8,7 @@ from cosal.maps import mask_to_box
 from cosal.values import Array, Mask, Pixels
 
 PREVIEW_SIDE = 360
-PREVIEW_SOURCE_SIDE = (
-    640  # A preview is reduced from the photo as read at this size, which the default method has at hand.
-)
+PREVIEW_SOURCE_SIDE = 640  # Previews are reduced from this size, which the default method has at hand.
 OUTLINE_COLOUR = (64, 255, 160)
 
 

@@ -106,18 +106,8 @@ def full_size_result(prediction: Prediction, entry: Entry, shape: Shape, has_alp
         levels, mask = levels * visible, mask & visible
     box, mask_png = mask_to_box(mask), to_png(mask)
     map_png = to_png(levels) if box else mask_png
-    return Result(
-        entry.source,
-        entry.group,
-        shape,
-        box,
-        prediction.confidence,
-        False,
-        prediction.note,
-        prediction.details,
-        map_png,
-        mask_png,
-    ), mask
+    verdict = prediction.confidence, False, prediction.note, prediction.details
+    return Result(entry.source, entry.group, shape, box, *verdict, map_png, mask_png), mask
 
 
 def labelled_result(entry: Entry, mask: Mask, details: Mapping[str, Any]) -> Result:

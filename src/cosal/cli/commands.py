@@ -189,7 +189,7 @@ def demo(output: o.Output = Path("cosal-demo"), method: o.MethodName = None, wei
     from cosal.demo import DESCRIPTION, write_demo
 
     photos = write_demo(output)
-    say(f"Made {DESCRIPTION} They are in {photos}.")
+    say(f"Made {DESCRIPTION} They are in {photos}, and {output / 'report.html'} will show the result.")
     run([photos], output, method, weights=weights)
 
 

@@ -44,9 +44,8 @@ def with_stroke(mask: Mask, points: Array, radius: float, mode: Mode) -> Mask:
     """`radius` is a share of the photo's longer side."""
     page, path = mask.astype(np.uint8), np.floor(points * mask.shape[::-1]).astype(np.int32)
     width = max(1, round(2 * radius * max(mask.shape)))
-    return cv2.polylines(page, [np.vstack([path, path[-1]])], False, int(mode != "remove"), min(width, 32767)).view(
-        bool
-    )
+    cv2.polylines(page, [np.vstack([path, path[-1]])], False, int(mode != "remove"), min(width, 32767))
+    return page.view(bool)
 
 
 def _is_speck(side: Mask) -> Mask:

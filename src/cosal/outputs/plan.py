@@ -52,21 +52,12 @@ class Plan:
         for name in set(ledger.notes("groups")) - set(self.fingerprints):
             ledger.set_note("groups", name, None)
         for group in self.groups:
-            rows = [
-                [
-                    *(
-                        entry.name,
-                        entry.file_name,
-                        entry.category,
-                        entry.digest,
-                        self.paths[entry.name],
-                        _whole(entry.source),
-                    ),
-                    {title: _whole(source) for title, source in entry.proposals.items()},
-                ]
-                for entry in group.entries
-            ]
+            rows = list(map(self._row, group.entries))
             ledger.set_note("groups", group.name, {"fingerprint": self.fingerprints[group.name], "photos": rows})
+
+    def _row(self, entry: Entry) -> list[object]:
+        given, maps = self.paths[entry.name], {title: _whole(source) for title, source in entry.proposals.items()}
+        return [entry.name, entry.file_name, entry.category, entry.digest, given, _whole(entry.source), maps]
 
     @classmethod
     def stored(cls, ledger: Ledger) -> "Plan | None":
@@ -106,9 +97,8 @@ class Plan:
         if now & before:  # A list of files may lose some.
             dropped = [path for path in dropped if path.is_dir()]
         # Photos that have all moved are known by their content.
-        is_related = any(path.exists() for path in before) or 2 * len(_digests(self) & _digests(earlier)) > len(
-            _digests(earlier)
-        )
+        kept = _digests(self) & _digests(earlier)
+        is_related = any(path.exists() for path in before) or 2 * len(kept) > len(_digests(earlier))
         if dropped or not is_related:
             raise UsageError(
                 f"{root} holds the run of another input, {min(dropped or before)}: choose another output folder"

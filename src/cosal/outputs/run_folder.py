@@ -218,17 +218,8 @@ class RunFolder:
         facts = self._outcomes[entry.name]
         (height, width), box = facts["shape"], facts["box"] and Box(*facts["box"])
         place = self.plan.paths[entry.name], entry.group, entry.name, entry.file_name, entry.category
-        return Record(
-            *place,
-            width,
-            height,
-            bool(box),
-            facts["confidence"],
-            box,
-            facts["labelled"],
-            facts["note"],
-            facts["details"],
-        )
+        verdict = bool(box), facts["confidence"], box, facts["labelled"], facts["note"], facts["details"]
+        return Record(*place, width, height, *verdict)
 
     def publish(self) -> Run:
         """Write the files that describe the whole run. Those that other tools read exist only while it is complete."""

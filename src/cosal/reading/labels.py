@@ -176,10 +176,8 @@ def _read(match: _Match, chosen: Collection[str]) -> tuple[Label, _Classes]:
     content: Any = match.content
     try:
         if hasattr(content, "classes"):
-            mask, names = (
-                content.mask(chosen or content.classes),
-                _Classes(content.classes, set() if chosen else content.classes),
-            )
+            mask = content.mask(chosen or content.classes)
+            names = _Classes(content.classes, set() if chosen else content.classes)
         else:
             mask, *both = read_label_mask(content, chosen)
             names = _Classes(*both)

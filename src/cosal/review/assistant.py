@@ -81,10 +81,8 @@ class Assistant:
         if method != self._corrections.method:
             labelled = Group(group.name, tuple(replace(entry, proposals={}) for entry in labelled.entries))
         detector.check([labelled])
-        wanted, originals = (
-            [entry for entry in labelled.entries if not entry.label],
-            {entry.name: entry for entry in group.entries},
-        )
+        wanted = [entry for entry in labelled.entries if not entry.label]
+        originals = {entry.name: entry for entry in group.entries}
         pack = Renderer((), Context(self._corrections.root, Options(), {}))
 
         def deliver(entry: Entry, *rest: Any) -> Rendered:
@@ -96,9 +94,8 @@ class Assistant:
             outcomes = dict(zip((originals[entry.name] for entry in wanted), stream, strict=True))
         self._chores = self._chores or chores
         results = {entry: each for entry, each in outcomes.items() if isinstance(each, Rendered)}
-        return self._corrections.apply(group, results), [
-            each for each in outcomes.values() if isinstance(each, Failure)
-        ]
+        failures = [each for each in outcomes.values() if isinstance(each, Failure)]
+        return self._corrections.apply(group, results), failures
 
     def _work(self) -> None:
         if sys.platform == "linux":  # Only there has a thread a priority of its own. Clicks come first.

@@ -129,9 +129,8 @@ class Corrections:
             self._applied[group.name].append(step)
 
         def has_changed(entry: Entry) -> bool:
-            return (
-                jaccard(*(from_png(each.blobs["mask"]) > 0 for each in (step[entry][0], results[entry]))) < NOTICEABLE
-            )
+            before, after = (from_png(each.blobs["mask"]) > 0 for each in (step[entry][0], results[entry]))
+            return jaccard(before, after) < NOTICEABLE
 
         return list(compress(step, Workers().quietly(has_changed, list(step))))
 
@@ -215,9 +214,8 @@ class Corrections:
         """By content, so that it holds across restarts."""
         if entry not in self._versions:
             stored = self._folder.stored(entry)
-            self._versions[entry] = hashlib.sha256(stored.blobs["mask"] + bytes(stored.facts["labelled"])).hexdigest()[
-                :16
-            ]
+            digest = hashlib.sha256(stored.blobs["mask"] + bytes(stored.facts["labelled"]))
+            self._versions[entry] = digest.hexdigest()[:16]
         return self._versions[entry]
 
     def _path(self, entry: Entry) -> Path:

@@ -58,10 +58,8 @@ class Consensus:
         model = self._corrected(model, chosen, askers)
 
         def outline(own: int) -> tuple[Array, Mask]:
-            index = chosen.indices[own]
-            return self._viewer.draw(encodings[index], self._judge(model, askers[own]).logits + GENEROSITY), labels[
-                index
-            ]
+            index, logits = chosen.indices[own], self._judge(model, askers[own]).logits + GENEROSITY
+            return self._viewer.draw(encodings[index], logits), labels[index]
 
         shown = [own for own, cover in chosen.covers.items() if cover.any()][:MOST_OUTLINED]
         return replace(model, edge_shift=best_shift(list(map(outline, shown))))

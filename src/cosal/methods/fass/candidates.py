@@ -22,15 +22,9 @@ def choose_candidates(
     chosen = [
         each.saliency >= min(settings.threshold, np.sort(each.saliency)[-FEWEST_A_PHOTO:][0]) for each in encodings
     ]
-    if settings.recruit:  # By the deepest view in use.
-        chosen = [
-            own | more
-            for own, more in zip(
-                chosen,
-                _like_the_object(encodings, truths, max(settings.views, key=get_args(ViewName).index)),
-                strict=True,
-            )
-        ]
+    if settings.recruit:
+        deepest = max(settings.views, key=get_args(ViewName).index)
+        chosen = list(map(np.logical_or, chosen, _like_the_object(encodings, truths, deepest)))
     for side in (False, True):
         # In clean photos every candidate is the object, and then all that could spread is 1.
         if sum(np.count_nonzero(chosen[index] & (truth == side)) for index, truth in truths.items()) < FEWEST_A_SIDE:
