@@ -17,8 +17,11 @@ from playwright.sync_api import expect
 
 import cosal
 from cosal.edges.editing import with_region, with_stroke
-from cosal.maps import jaccard
+from cosal.maps import jaccard, resize, resize_mask
+from cosal.outputs.run_folder import open_folder
 from cosal.reading.masks import read_mask
+from cosal.review.assistant import Assistant
+from cosal.review.corrections import ConflictError, Corrections
 
 ODD = "<img src=x onerror=alert(1)>"
 expect.set_options(timeout=90_000)
@@ -193,6 +196,38 @@ def test_two_tabs_missing_photos_and_the_guards(out, page):
         assert {
             status(path) for path in ("/page/../app.py", "/api/photos/4/large", "/api/photos/-1/large", "/docs")
         } == {404}
+
+
+def test_large_photos_show_at_once_and_are_finished_when_needed(riders, fast, tmp_path, save, monkeypatch):
+    monkeypatch.setattr(Assistant, "_work", lambda self: None)
+    for index, (pixels, _) in enumerate(riders[:4]):
+        save(resize(pixels, (900, 1200)), tmp_path / "in" / ODD / f"{index}.png")
+    out, cats = tmp_path / "out", [resize_mask(masks["cat"], (900, 1200)) for _, masks in riders[:4]]
+    cosal.run(tmp_path / "in", out, fast)
+    before = [saved(out, "masks", index) for index in range(4)]
+    with open_folder(out, must_hold_run=True) as folder:
+        corrections = Corrections(folder)
+        [group], (first, opened, exported, lost) = corrections.groups, corrections.entries
+        with closing(Assistant(corrections, "cpu", None)) as assistant:
+            corrections.correct(first, corrections.card(first)["version"], lambda _: cats[0])
+            assistant.spread(group, "consensus")
+            corrections.undo_apply(group)
+            assert corrections.drafted() == []
+            stale = corrections.card(opened)["version"]
+            assert assistant.spread(group, "consensus") == ([opened, exported, lost], [])
+            assert jaccard(corrections.sketch(exported), resize_mask(cats[2], (360, 360))) > 0.85
+            with pytest.raises(ConflictError):
+                corrections.correct(opened, stale, np.logical_not)
+            assert corrections.drafted() == [exported, lost]
+            lost.path.rename(tmp_path / "away.png")
+            corrections.export(["masks"], {})
+            applied = [saved(out, "masks", index) for index in range(4)]
+            assert np.array_equal(applied[3], before[3])
+            (tmp_path / "away.png").rename(lost.path)
+            assistant.spread(group, "consensus")
+    assert jaccard(saved(out, "masks", 3), cats[3]) > 0.85
+    cosal.run(tmp_path / "in", out, fast)
+    assert all(np.array_equal(saved(out, "masks", index), applied[index]) for index in range(3))
 
 
 def test_a_folder_without_a_finished_run_is_refused(command, tmp_path):

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -75,6 +75,7 @@ class Encoded:
 
 
 Sample = dict[Entry, Encoded | Exception]
+Take = Callable[[Entry, Prediction, Encoded], Delivered]
 
 
 class Pipeline:
@@ -99,6 +100,10 @@ class Pipeline:
 
     def run(self, tasks: Sequence[Task], deliver: Deliver[Delivered]) -> Generator[Delivered | Failure, None, None]:
         """Yield one outcome for each wanted photo, in order. A group that fails does not stop the others."""
+        return self.predict(tasks, partial(at_full_size, deliver))
+
+    def predict(self, tasks: Sequence[Task], take: Take[Delivered]) -> Generator[Delivered | Failure, None, None]:
+        """As `run`, but it stops at the method's working size."""
         cores, stopped = self.workers.count, threading.Event()
         size = self.method.settings.sample_size
         samples = [[] if task.fitted else sample_of(task.group, size) for task in tasks]
@@ -129,7 +134,7 @@ class Pipeline:
         def finish(item: tuple[Entry, Encoded | Exception | None, Fitted | Exception]) -> Delivered | Failure:
             entry, encoded, fitted = item
             try:
-                return self._finish(entry, encoded or self.encode(entry), fitted, deliver)
+                return self._finish(entry, encoded or self.encode(entry), fitted, take)
             except Exception as error:
                 return Failure(entry, error)
 
@@ -175,7 +180,7 @@ class Pipeline:
         return Fitted(self.method.fit(encodings, dict(sorted(labels.items())), workers) if encodings else None)
 
     def _finish(
-        self, entry: Entry, encoded: Encoded | Exception, fitted: Fitted | Exception, deliver: Deliver[Delivered]
+        self, entry: Entry, encoded: Encoded | Exception, fitted: Fitted | Exception, take: Take[Delivered]
     ) -> Delivered | Failure:
         if isinstance(encoded, Exception):
             return Failure(entry, encoded, unread=True)
@@ -184,14 +189,17 @@ class Pipeline:
         shared = getattr(fitted.model, "details", {})
         is_blank = entry.label or encoded.encoding is None
         prediction = _NOTHING if is_blank else self.method.predict(fitted.model, encoded.encoding)
-        with FULL_SIZE_PIXELS.taking(math.prod(encoded.shape)):
-            if entry.label:
-                mask = label_mask(entry.label, encoded.shape)
-                result = labelled_result(entry, mask, shared)
-            else:
-                prediction = replace(prediction, details={**shared, **prediction.details})
-                result, mask = full_size_result(prediction, entry, encoded.shape, encoded.has_alpha)
-            return deliver(entry, result, mask, encoded.preview)
+        return take(entry, replace(prediction, details={**shared, **prediction.details}), encoded)
+
+
+def at_full_size(deliver: Deliver[Delivered], entry: Entry, prediction: Prediction, encoded: Encoded) -> Delivered:
+    with FULL_SIZE_PIXELS.taking(math.prod(encoded.shape)):
+        if entry.label:
+            mask = label_mask(entry.label, encoded.shape)
+            result = labelled_result(entry, mask, prediction.details)
+        else:
+            result, mask = full_size_result(prediction, entry, encoded.shape, encoded.has_alpha)
+        return deliver(entry, result, mask, encoded.preview)
 
 
 def sample_of(group: Group, size: int | None) -> Sequence[Entry]:

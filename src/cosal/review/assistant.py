@@ -1,6 +1,7 @@
 """The networks behind the page, and the thread that gets photos ready before they are needed."""
 
 import logging
+import math
 import os
 import sys
 import threading
@@ -17,17 +18,19 @@ from cosal.api import DEFAULT_METHOD, Detector
 from cosal.errors import UnreadableImageError, UsageError
 from cosal.outputs.exports import Rendered, Renderer
 from cosal.outputs.format import Context, Options
-from cosal.pipeline import Failure, Pipeline, Task
+from cosal.pipeline import Encoded, Failure, Pipeline, Task, at_full_size
 from cosal.reading.images import check_unchanged
 from cosal.reading.photos import read_photo
 from cosal.review.corrections import Corrections
-from cosal.values import Array, Entry, Group, Pixels
+from cosal.review.drafts import Draft
+from cosal.values import Array, Entry, Group, Pixels, Prediction
 from cosal.workers import usable_cores
 
 if TYPE_CHECKING:
     from cosal.networks.sam import Sam
 
 EDITING_SIDE = 2048
+FINISHED_AT_ONCE = 1_000_000  # In pixels. Applying leaves larger photos as drafts.
 EMBEDDINGS, ENCODINGS = 8, 200  # How many of each are remembered: about 130 and 350 MB.
 IDLE_SECONDS, BUSY_SECONDS = 1.0, 5.0  # The longest that a run's other files wait to follow a correction.
 
@@ -53,6 +56,7 @@ class Assistant:
         self._stopped = True
         self._wake.set()
         self._thread.join()
+        self._corrections.finish(self._corrections.drafted())
         self._corrections.settle()
 
     def prepare(self, group: Group, photos: Sequence[Entry]) -> None:
@@ -85,15 +89,23 @@ class Assistant:
         originals = {entry.name: entry for entry in group.entries}
         pack = Renderer((), Context(self._corrections.root, Options(), {}))
 
-        def deliver(entry: Entry, *rest: Any) -> Rendered:
+        def take(entry: Entry, prediction: Prediction, encoded: Encoded) -> Rendered | Draft:
+            encoded = replace(encoded, encoding=None, preview=None)
+
+            def finish() -> Rendered:
+                check_unchanged(entry)
+                return at_full_size(pack, entry, prediction, encoded)
+
+            if math.prod(encoded.shape) <= FINISHED_AT_ONCE or len(wanted) > ENCODINGS:  # Drafts take memory.
+                return finish()
             check_unchanged(entry)
-            return pack(entry, *rest)
+            return Draft(prediction, finish)
 
         chores, self._chores = self._chores, deque()
-        with closing(pipeline.run([Task(labelled, wanted)], deliver)) as stream:
+        with closing(pipeline.predict([Task(labelled, wanted)], take)) as stream:
             outcomes = dict(zip((originals[entry.name] for entry in wanted), stream, strict=True))
         self._chores = self._chores or chores
-        results = {entry: each for entry, each in outcomes.items() if isinstance(each, Rendered)}
+        results = {entry: each for entry, each in outcomes.items() if not isinstance(each, Failure)}
         failures = [each for each in outcomes.values() if isinstance(each, Failure)]
         return self._corrections.apply(group, results), failures
 
@@ -102,6 +114,8 @@ class Assistant:
             os.nice(10)
         settled = time.monotonic()
         while not self._stopped:
+            if not self._chores and (drafted := self._corrections.drafted()):
+                self._chores.append(partial(self._corrections.finish, drafted[: usable_cores()]))
             if not self._chores:
                 self._wake.wait(IDLE_SECONDS)
                 self._wake.clear()

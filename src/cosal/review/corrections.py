@@ -22,6 +22,7 @@ from cosal.outputs.layout import LABELS
 from cosal.outputs.run_folder import RunFolder
 from cosal.reading.labels import label_mask, with_labels
 from cosal.result import labelled_result
+from cosal.review.drafts import Draft, sketch_of
 from cosal.store.files import remove_drafts, write_atomically
 from cosal.values import Entry, Group, Label, Mask
 from cosal.workers import Workers
@@ -52,7 +53,8 @@ class Corrections:
         self.method, self.settings = folder.plan.method, folder.plan.settings
         self.entries = [entry for entry in folder.plan.entries.values() if folder.has_result(entry)]
         self._undo: dict[Entry, deque[_State]] = defaultdict(partial(deque, maxlen=UNDO_DEPTH))
-        self._applied: dict[str, deque[dict[Entry, tuple[Rendered, str]]]] = defaultdict(partial(deque, maxlen=5))
+        self._applied: dict[str, deque[dict[Entry, Rendered | Draft]]] = defaultdict(partial(deque, maxlen=5))
+        self._drafts: dict[Entry, Draft] = {}
         self._unsettled: set[Entry] = set(self.entries)
         self._versions: dict[Entry, str] = {}
         self._latest: tuple[bytes, Mask] = b"", np.zeros((0, 0), bool)
@@ -60,10 +62,14 @@ class Corrections:
 
     def card(self, entry: Entry) -> dict[str, Any]:
         with self._lock:
-            record = self._folder.record(entry)
+            record, version = self._folder.record(entry), self._version(entry)
+            if draft := self._drafts.get(entry):
+                found, sketch = draft.prediction, sketch_of(draft)
+                record = replace(record, confidence=found.confidence, present=bool(sketch.any()), note=found.note)
+                version = _digest(sketch.tobytes())
             return {
                 **{name: getattr(record, name) for name in ("file_name", "confidence", "present", "labelled", "note")},
-                "version": self._version(entry),
+                "version": version,
                 "can_undo": bool(self._undo.get(entry)),
                 "can_release": record.labelled,
             }
@@ -74,7 +80,11 @@ class Corrections:
             undoable = [name for name, steps in self._applied.items() if steps]
             return {"saved": exports.kinds, "options": exports.options, "skipped": skipped, "undoable": undoable}
 
+    def sketch(self, entry: Entry) -> Mask:
+        return sketch_of(self._current(entry))
+
     def mask(self, entry: Entry) -> Mask:
+        self.finish([entry])
         with self._lock:
             png = self._folder.stored(entry).blobs["mask"]
         return self._unpacked(png)
@@ -118,31 +128,47 @@ class Corrections:
         with self._lock:
             return Group(group.name, tuple(attach(entry) for entry in group.entries if self._folder.has_result(entry)))
 
-    def apply(self, group: Group, results: Mapping[Entry, Rendered]) -> list[Entry]:
+    def apply(self, group: Group, results: Mapping[Entry, Rendered | Draft]) -> list[Entry]:
         """Take new results for the photos that have no label. Returns those that changed noticeably."""
         with self._lock:
-            step = {}
-            for entry, new in results.items():
-                if not (old := self._folder.stored(entry)).facts["labelled"]:
-                    self._put(entry, new)
-                    step[entry] = old, self._version(entry)
-            self._applied[group.name].append(step)
+            before = self._replace_unlabelled(results)
+            self._applied[group.name].append(before)
 
         def has_changed(entry: Entry) -> bool:
-            before, after = (from_png(each.blobs["mask"]) > 0 for each in (step[entry][0], results[entry]))
-            return jaccard(before, after) < NOTICEABLE
+            return jaccard(sketch_of(before[entry]), sketch_of(results[entry])) < NOTICEABLE
 
-        return list(compress(step, Workers().quietly(has_changed, list(step))))
+        return list(compress(before, Workers().quietly(has_changed, list(before))))
 
     def undo_apply(self, group: Group) -> None:
-        """Photos that were corrected since stay as they are."""
+        """Photos that were labelled since stay as they are."""
         with self._lock:
-            for entry, (old, version) in (self._applied[group.name].pop() if self._applied[group.name] else {}).items():
-                if self._version(entry) == version:
-                    self._put(entry, old)
+            if self._applied[group.name]:
+                self._replace_unlabelled(self._applied[group.name].pop())
+
+    def drafted(self) -> list[Entry]:
+        with self._lock:
+            return list(self._drafts)
+
+    def finish(self, entries: Sequence[Entry]) -> None:
+        """Store the full-size results of any drafts among these."""
+        with self._lock:
+            drafts = [(entry, self._drafts[entry]) for entry in entries if entry in self._drafts]
+
+        def attempt(pair: tuple[Entry, Draft]) -> Rendered | None:
+            try:
+                return pair[1].finish()
+            except Exception as error:
+                logging.getLogger(__name__).warning("%s keeps its earlier mask: %s", pair[0].file_name, error)
+                return None
+
+        for (entry, draft), stored in zip(drafts, Workers().quietly(attempt, drafts) if drafts else [], strict=True):
+            with self._lock:
+                if self._drafts.get(entry) is draft:
+                    self._put(entry, stored or self._folder.stored(entry))
 
     def export(self, save: Sequence[str], options: dict[str, Any]) -> Summary:
         with self._lock:
+            self.finish(self.drafted())
             return export_from(self._folder, save, options)
 
     def settle(self) -> None:
@@ -185,7 +211,19 @@ class Corrections:
             latest = self._latest = png, from_png(png) > 0
         return latest[1]
 
+    def _replace_unlabelled(self, results: Mapping[Entry, Rendered | Draft]) -> dict[Entry, Rendered | Draft]:
+        """Returns what they were."""
+        before = {entry: self._current(entry) for entry in results if not self._folder.record(entry).labelled}
+        for entry in before:
+            self._put(entry, results[entry])
+        return before
+
+    def _current(self, entry: Entry) -> Rendered | Draft:
+        with self._lock:
+            return self._drafts.get(entry) or self._folder.stored(entry)
+
     def _state(self, entry: Entry, version: str) -> _State:
+        self.finish([entry])
         if version != self._version(entry):
             raise ConflictError(
                 "This photo was changed in another tab, so your last step was not saved. Here is its latest mask."
@@ -203,7 +241,11 @@ class Corrections:
             write_atomically(path, state.file)
         self._put(entry, state.stored)
 
-    def _put(self, entry: Entry, stored: Rendered) -> None:
+    def _put(self, entry: Entry, stored: Rendered | Draft) -> None:
+        if isinstance(stored, Draft):
+            self._drafts[entry] = stored
+            return
+        self._drafts.pop(entry, None)
         renderer = self._folder.renderer
         renderings = renderer.render(stored.marked(entry), [kind for kind in AT_ONCE if kind in renderer.kinds])
         self._versions.pop(entry, None)
@@ -214,9 +256,12 @@ class Corrections:
         """By content, so that it holds across restarts."""
         if entry not in self._versions:
             stored = self._folder.stored(entry)
-            digest = hashlib.sha256(stored.blobs["mask"] + bytes(stored.facts["labelled"]))
-            self._versions[entry] = digest.hexdigest()[:16]
+            self._versions[entry] = _digest(stored.blobs["mask"] + bytes(stored.facts["labelled"]))
         return self._versions[entry]
 
     def _path(self, entry: Entry) -> Path:
         return self.root / LABELS / f"{entry.name}.png"
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]

@@ -64,9 +64,6 @@ def make_routes(corrections: Corrections, assistant: Assistant) -> APIRouter:
     def preview(entry: Entry) -> Pixels:
         return read_photo(entry.source, PREVIEW_SIDE).pixels
 
-    def fitted(entry: Entry, pixels: Pixels) -> Mask:
-        return resize_mask(corrections.mask(entry), (pixels.shape[0], pixels.shape[1]))
-
     @router.get("/run")
     def run() -> dict[str, Any]:
         listed = [{"name": group.name, "title": group.name or group.entries[0].category} for group in groups]
@@ -78,7 +75,7 @@ def make_routes(corrections: Corrections, assistant: Assistant) -> APIRouter:
     def small(number: int, view: Literal["overlay", "cutout", "original"]) -> Response:
         pixels = preview(entry := at(entries, number))
         if view != "original":
-            pixels = (overlay if view == "overlay" else on_chequers)(pixels, fitted(entry, pixels))
+            pixels = (overlay if view == "overlay" else on_chequers)(pixels, _fitted(corrections.sketch(entry), pixels))
         return Response(to_jpeg(pixels, 85), headers=FOREVER, media_type="image/jpeg")
 
     @router.get("/photos/{number}/large")
@@ -87,12 +84,14 @@ def make_routes(corrections: Corrections, assistant: Assistant) -> APIRouter:
 
     @router.get("/photos/{number}/mask")
     def mask(number: int) -> Response:
-        return Response(to_png(fitted(entry := at(entries, number), assistant.pixels(entry))), media_type="image/png")
+        pixels = assistant.pixels(entry := at(entries, number))
+        return Response(to_png(_fitted(corrections.mask(entry), pixels)), media_type="image/png")
 
     @router.post("/photos/{number}/prepare")
     def prepare(number: int, body: Preparation) -> dict[str, Any]:
         check_unchanged(entry := at(entries, number))
         assistant.prepare(groups[group_numbers[entry.group]], [entry, *(at(entries, each) for each in body.next)])
+        corrections.finish([entry])  # Edits go by the finished mask's version.
         return card(entry)
 
     @router.get("/photos/{number}/ready")
@@ -139,3 +138,7 @@ def make_routes(corrections: Corrections, assistant: Assistant) -> APIRouter:
         return {"photos": len(summary.images), "failed": summary.skipped, "kept": list(map(str, summary.kept))}
 
     return router
+
+
+def _fitted(mask: Mask, pixels: Pixels) -> Mask:
+    return resize_mask(mask, (pixels.shape[0], pixels.shape[1]))
