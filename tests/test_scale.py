@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -131,6 +132,14 @@ def test_on_ray_the_files_are_those_of_a_local_run_though_a_worker_is_killed(man
     cosal.run("in", "local", detector, save="maps,report,coco")
     assert (len(killed), len(summary.images), len(summary.skipped)) == (1, 14, 1)
     assert contents(tmp_path / "spread") == contents(tmp_path / "local")
+
+
+def test_an_address_without_a_cluster_is_refused(command, many, tmp_path):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        done = command("run", many, "-o", tmp_path / "out", "--cluster", f"127.0.0.1:{silent.getsockname()[1]}")
+    assert (done.returncode, "cannot reach a Ray cluster" in done.stderr) == (2, True)
+    assert not (tmp_path / "out").exists()
 
 
 class Greedy(torch.nn.Module):

@@ -3,12 +3,14 @@
 import json
 import logging
 import os
+import socket
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from cosal.api import Detector
 from cosal.errors import CosalError, UsageError
@@ -19,6 +21,7 @@ from cosal.workers import Workers
 
 BATCH = 64  # Photos a task: about three seconds, which dwarfs the cost of scheduling it.
 RETRIES = 5
+CONNECTION_SECONDS = 10
 GPU_TASK_CORES = 4  # They decode and compare for one worker, which shares its GPU with others.
 
 
@@ -110,8 +113,11 @@ def _connect(address: str) -> Any:
         raise UsageError('a cluster needs Ray: install cosal with its extra, as in pip install ".[cluster]"') from None
     if not ray.is_initialized():
         try:
+            parts = urlsplit(address if "//" in address else f"//{address}")
+            if parts.port is not None:  # Where nothing listens, Ray would keep trying for many minutes.
+                socket.create_connection((parts.hostname, parts.port), CONNECTION_SECONDS).close()
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-        except (ConnectionError, ValueError, RuntimeError) as error:
+        except (OSError, ValueError, RuntimeError) as error:
             raise UsageError(f"cannot reach a Ray cluster at {address}: {str(error).splitlines()[0]}") from error
     return ray
 

@@ -218,8 +218,8 @@ class RunFolder:
         facts = self._outcomes[entry.name]
         (height, width), box = facts["shape"], facts["box"] and Box(*facts["box"])
         place = self.plan.paths[entry.name], entry.group, entry.name, entry.file_name, entry.category
-        verdict = bool(box), facts["confidence"], box, facts["labelled"], facts["note"], facts["details"]
-        return Record(*place, width, height, *verdict)
+        remarks = facts["labelled"], facts["note"], facts["details"]
+        return Record(*place, width, height, bool(box), facts["confidence"], box, *remarks)
 
     def publish(self) -> Run:
         """Write the files that describe the whole run. Those that other tools read exist only while it is complete."""
