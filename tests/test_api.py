@@ -18,7 +18,8 @@ ODD_PHOTOS = [
 ]
 
 
-@pytest.fixture(scope="module", params=[name for name in METHODS if name != "fass"])
+# `fass` needs labels, and `saef` and `mean` are steps of `saef-stcnn` and `sacs`.
+@pytest.fixture(scope="module", params=[name for name in METHODS if name not in ("fass", "saef", "mean")])
 def detector(request):
     return cosal.Detector(request.param)
 

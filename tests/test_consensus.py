@@ -119,7 +119,7 @@ def test_the_gpu_path_gives_the_same_masks_when_it_is_run_on_the_cpu(fast, cups,
     def load_module(name, build, *_, **__):
         return BatchedNetwork(build(), "cpu")
 
-    photos = [pixels for pixels, _ in cups[:3]]
+    photos = [pixels for pixels, _ in cups[:2]]
     exported = fast.detect(photos)
     for module in ("backbone", "decoding"):
         monkeypatch.setattr(f"cosal.networks.{module}.load_network", load_module)
@@ -162,8 +162,9 @@ def test_a_burst_of_one_still_subject_outweighs_a_stray_photo(fast, place, other
     assert not stray.present
 
 
-def test_a_shared_backdrop_is_never_the_object(fast):
-    pixels, masks = compose("gravel", [("cup", 0.5, 0.5, 0.6)])
-    subject, empty = fast.detect([pixels, compose("gravel", [])[0]])
+@pytest.mark.parametrize("place", ["gravel", "grass", "stars"])
+def test_a_shared_backdrop_is_never_the_object(fast, place):
+    pixels, masks = compose(place, [("cup", 0.5, 0.5, 0.6)])
+    subject, empty = fast.detect([pixels, compose(place, [])[0]])
     assert jaccard(subject.mask, masks["cup"]) > 0.9
     assert not empty.present

@@ -3,6 +3,7 @@ import pytest
 import torch
 
 import cosal
+from cosal.demo import SCENES, compose
 from cosal.maps import jaccard, resize
 from cosal.methods.stcnn import method as stcnn
 from cosal.values import Photo
@@ -21,25 +22,27 @@ def detector():
 
 
 @pytest.fixture(scope="module")
-def results(detector, cups):
-    return detector.detect([pixels for pixels, _ in cups])
+def scenes():
+    """Each photo, with its cup, and with all that is not backdrop."""
+    composed = (compose(*scene) for scene in SCENES[:4])
+    return [(pixels, masks["cup"], np.any(list(masks.values()), axis=0)) for pixels, masks in composed]
 
 
-def test_the_whole_pipeline_finds_the_cups(results, cups):
-    assert mean_jaccard(results, cups) > 0.7
+@pytest.fixture(scope="module")
+def results(detector, scenes):
+    return detector.detect([pixels for pixels, *_ in scenes])
+
+
+def test_the_whole_pipeline_marks_the_cups_and_no_backdrop(results, scenes):
+    for result, (_, cup, objects) in zip(results, scenes, strict=True):
+        assert result.mask[cup].mean() > 0.95
+        assert objects[result.mask].mean() > 0.9
     assert sum(results[0].details["weights"].values()) == pytest.approx(1)
     assert list(results[0].details["stages"])[:6] == ["rrwr", "gp", "mb_plus", "mst", "milp", "attention"]
 
 
-def test_self_training_improves_on_fusion(results, cups):
-    fused = [resize(result.details["stages"]["saef"], result.mask.shape) > 0.5 for result in results]
-    assert mean_jaccard(results, cups) > np.mean(
-        [jaccard(*pair) for pair in zip(fused, [c[1] for c in cups], strict=True)]
-    )
-
-
-def test_a_run_repeats_exactly_in_any_order(detector, results, cups):
-    again = detector.detect([pixels for pixels, _ in cups[::-1]])[::-1]
+def test_a_run_repeats_exactly_in_any_order(detector, results, scenes):
+    again = detector.detect([pixels for pixels, *_ in scenes[::-1]])[::-1]
     for first, second in zip(results, again, strict=True):
         assert np.array_equal(first.map, second.map)
         assert np.array_equal(first.mask, second.mask)
@@ -65,7 +68,9 @@ def test_with_every_stage_off_one_proposal_passes_through(cups):
     assert result.map == pytest.approx(result.details["stages"]["gp"], abs=0.005)
 
 
-@pytest.mark.parametrize("settings", [{"trunk": "vgg16"}, {"trunk": "vgg16-fcn", "epochs": 1, "global_stream": False}])
+@pytest.mark.parametrize(
+    "settings", [{"trunk": "vgg16"}, {"trunk": "vgg16-fcn", "epochs": 1, "self_paced_stream": False}]
+)
 def test_stcnn_alone_learns_on_either_vgg_trunk(settings, cups, monkeypatch):
     monkeypatch.setattr(stcnn, "VGG_SHAPE", (128, 128))
     method = cosal.Detector("saef-stcnn", saef_share=0, **settings, **QUICK).method
@@ -87,9 +92,11 @@ def test_a_group_past_the_limit_is_refused_before_any_work(detector):
         detector.detect(["never read.png"] * 251)
 
 
-def test_saef_stcnn_on_an_icoseg_group(detector, shared_data):
+def test_self_training_improves_on_fusion_in_an_icoseg_group(detector, shared_data):
     from cosal.reading.masks import read_mask
 
     results = detector.detect(shared_data / "icoseg/images/brown_bear")
     truths = [read_mask(shared_data / "icoseg/masks/brown_bear" / f"{result.path.stem}.png") for result in results]
-    assert np.mean([jaccard(result.mask, truth) for result, truth in zip(results, truths, strict=True)]) > 0.75
+    fused = [resize(result.details["stages"]["saef"], result.shape) > 0.5 for result in results]
+    before, after = (np.mean(list(map(jaccard, masks, truths))) for masks in (fused, [each.mask for each in results]))
+    assert after > max(before, 0.75)

@@ -14,7 +14,7 @@ SKETCH_SHAPE = PREVIEW_SIDE, PREVIEW_SIDE
 
 @dataclass(frozen=True, eq=False)
 class Draft:
-    """On a 12-megapixel photo, `finish` takes ten times as long as the prediction did."""
+    """On a 12-megapixel photo, `finish` takes several times as long as the prediction did."""
 
     prediction: Prediction
     finish: Callable[[], Rendered]

@@ -21,6 +21,7 @@ from cosal.workers import Workers
 
 # A doubtful photo is more likely a stray in a group that has plain strays than in one that has none.
 ABSENT_BELOW, ABSENT_BELOW_AMONG_STRAYS = 0.3, 0.48
+NOTHING_SALIENT_BELOW = 0.65  # Some patch of a bare backdrop reaches about 0.5.
 PLAIN_STRAY, LEAST_STRAYS = 0.2, 0.035
 LIKENESS_WEIGHT, NEUTRAL_LIKENESS = 6.0, 0.66
 SEED_WEIGHT, NEUTRAL_SCORE = 8.0, 0.3
@@ -68,7 +69,7 @@ class Consensus:
         judge = self._judge_for(model, encoding)
         answer = judge(encoding)
         details, note = {"presence": answer.presence}, None if model else NO_EVIDENCE
-        threshold = ABSENT_BELOW if model and not model.has_strays else ABSENT_BELOW_AMONG_STRAYS
+        threshold = _absent_below(model)
         if answer.presence < threshold and not self.settings.assume_present:
             return Prediction(np.zeros((1, 1), np.float32), 1 - answer.presence / threshold, details=details, note=note)
         logits = self._viewer.outline(
@@ -123,6 +124,12 @@ class Consensus:
         presence, quality = probability(verdict[0]).tolist()
         pull = SEED_WEIGHT * max(0, SURE_QUALITY - quality) * (question.by_seeds.own_score - NEUTRAL_SCORE)
         return Answer(logits[0, 0] + pull.reshape(GRID, GRID).astype(np.float32), presence, quality)
+
+
+def _absent_below(model: Model | None) -> float:
+    if model is None:
+        return NOTHING_SALIENT_BELOW
+    return ABSENT_BELOW_AMONG_STRAYS if model.has_strays else ABSENT_BELOW
 
 
 def _salient(view: View) -> Answer:
