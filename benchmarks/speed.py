@@ -94,12 +94,15 @@ def methods(bench: Bench) -> Iterator[str]:
     figure = Figure(figsize=(7, 4.5), layout="constrained")
     axes = figure.subplots()
     axes.scatter(list(times.values()), [accuracy[name] for name in times])
-    for place, name in enumerate(sorted(times, key=accuracy.get, reverse=True)):
-        side = (-1) ** place  # Neighbours' names go to opposite sides.
+    for name, time in times.items():
+        is_crowded = any(
+            time < times[other] < 3 * time and abs(accuracy[other] - accuracy[name]) < 0.01 for other in times
+        )
+        side = -1 if is_crowded else 1
         style = {"textcoords": "offset points", "ha": "left" if side > 0 else "right", "va": "center"}
-        axes.annotate(name, (times[name], accuracy[name]), (6 * side, 0), **style)
+        axes.annotate(name, (time, accuracy[name]), (6 * side, 0), **style)
     axes.set(xscale="log", xlabel="Yardsticks a photo", ylabel=f"Jaccard on {data.name}")
-    axes.margins(0.25, 0.1)
+    axes.margins(0.3, 0.1)
     axes.grid(alpha=0.3)
     figure.savefig(bench.work / "accuracy-against-time.png", dpi=110)
     rows = (
