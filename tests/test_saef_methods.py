@@ -73,6 +73,7 @@ def test_with_every_stage_off_one_proposal_passes_through(cups):
 )
 def test_stcnn_alone_learns_on_either_vgg_trunk(settings, cups, monkeypatch):
     monkeypatch.setattr(stcnn, "VGG_SHAPE", (128, 128))
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)  # It is very slow for 7 x 7 kernels on so small a map.
     method = cosal.Detector("saef-stcnn", saef_share=0, **settings, **QUICK).method
     truths = [truth for _, truth in cups[:2]]
     encodings = [method.encode(Photo(pixels)) for pixels, _ in cups[:2]]
