@@ -28,7 +28,8 @@ def enlarge(saliency: Map, photo: Image.Image) -> Array:
     scale = np.array(shape) / saliency.shape
     reached = cv2.dilate(near_edge, np.ones((5, 5), np.uint8))
     for corner in np.unique(np.argwhere(reached) // TILE, axis=0) * TILE:
-        (top, left), (bottom, right) = np.minimum(np.rint([corner, corner + TILE] * scale), shape).astype(int)
+        bounds = np.minimum(np.rint([corner, corner + TILE] * scale), shape).astype(int)
+        (top, left), (bottom, right) = bounds.tolist()  # Pillow takes no NumPy integers.
         if top == bottom or left == right:
             continue
         start = (np.array([top, left]) + 0.5) / scale - 0.5
