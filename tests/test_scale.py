@@ -19,6 +19,7 @@ import cosal
 from cosal.demo import compose
 from cosal.maps import jaccard
 from cosal.networks.batching import BatchedNetwork
+from cosal.networks.decoding import descriptors_digest
 from cosal.networks.dinov2 import Dinov2
 from cosal.networks.weights import DINOV2, locate
 from cosal.reading.masks import read_mask
@@ -55,11 +56,13 @@ def test_other_files_are_neither_loaded_nor_replaced(fast, cups, tmp_path):
     with safe_open(path, "np") as file:
         about = file.metadata()["cosal"]
     save_file(load_file(path), tmp_path / "newer", {"cosal": about.replace('"format": 1', '"format": 2')})
+    save_file(load_file(path), tmp_path / "retrained", {"cosal": about.replace(descriptors_digest(), "0" * 16)})
     save_file({"lens": np.zeros(1)}, tmp_path / "part", {"cosal": about})
     save_file({"lens": np.zeros(1)}, tmp_path / "other")
     (tmp_path / "cut").write_bytes(path.read_bytes()[:-9])
     for name, cause in {
         "newer": "newer cosal",
+        "retrained": "other decoder weights",
         "part": "damaged",
         "other": "not a cosal model",
         "cut": "damaged",

@@ -16,13 +16,14 @@ from PIL import Image
 from cosal.errors import UnreadableImageError, UsageError
 from cosal.methods.protocol import Method
 from cosal.methods.registry import METHODS, load_method, parse_settings
+from cosal.networks.decoding import descriptors_digest
 from cosal.networks.placement import Placement, checked_device, choose_device
 from cosal.outputs.layout import holds_outputs
 from cosal.pipeline import Failure, Fitted, Pipeline, Task
 from cosal.reading.groups import Skip, find_groups, group_of, with_proposals
 from cosal.reading.labels import Labels, with_labels
 from cosal.result import Result
-from cosal.store.models import read_model, write_model
+from cosal.store.models import Saved, read_model, write_model
 from cosal.values import Array, Group, Source
 from cosal.workers import Progress, ignore_progress, threads_a_task
 
@@ -168,7 +169,8 @@ class Model:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a safetensors file. It replaces an earlier model, and no other file."""
-        write_model(Path(path), self.detector.name, self.detector.settings.model_dump(), self.arrays())
+        settings = self.detector.settings.model_dump()
+        write_model(Path(path), Saved(self.detector.name, settings, descriptors_digest(), self.arrays()))
 
     def arrays(self) -> dict[str, Array]:
         return self.fitted.model.to_arrays()
@@ -178,7 +180,9 @@ def load(
     path: str | PathLike[str], *, device: str = "auto", weights: str | PathLike[str] | None = None, **settings: Any
 ) -> Model:
     """Open a saved model. Of its settings, only `assume_present` can still be changed."""
-    method, saved, arrays = read_model(Path(path))
+    method, saved, descriptors, arrays = read_model(Path(path))
+    if descriptors != descriptors_digest():
+        raise UsageError(f"{path} was fitted under other decoder weights than these: fit it again")
     detector = Detector(method, device=device, weights=weights, **(saved | settings))
     if fixed := [
         name for name in settings if name != "assume_present" and getattr(detector.settings, name) != saved.get(name)

@@ -1,9 +1,11 @@
 """The trained decoder's networks, ready to run on arrays."""
 
+import hashlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from safetensors.numpy import load_file as load_arrays
 
 from cosal.networks.backbone import BASE, SMALL
 from cosal.networks.placement import Placement
@@ -36,6 +38,12 @@ def load_outliner(grid: int, placement: Placement) -> Network:
     pixels = np.zeros((1, grid * STRIDE, grid * STRIDE, 3), np.uint8)
     patches = [np.zeros((1, channels, grid, grid), np.float32) for channels in (HIDDEN, 1)]
     return _load("outliner", grid, [pixels, *patches], placement)
+
+
+def descriptors_digest() -> str:
+    """Descriptors that were taken under other projections cannot be compared with these."""
+    projections = [array for name, array in sorted(load_arrays(WEIGHTS).items()) if "describer." in name]
+    return hashlib.sha256(b"".join(array.tobytes() for array in projections)).hexdigest()[:16]
 
 
 def _load(part: str, grid: int, example: list[Array], placement: Placement) -> Network:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -16,10 +16,19 @@ from cosal.values import Array
 FORMAT = 1
 
 
-def write_model(path: Path, method: str, settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+class Saved(NamedTuple):
+    method: str
+    settings: dict[str, Any]
+    descriptors: str
+    """The digest of the projections under which its features were taken."""
+    arrays: Mapping[str, Array]
+
+
+def write_model(path: Path, model: Saved) -> None:
     check_model_path(path)
-    about = json.dumps({"format": FORMAT, "method": method, "settings": settings})
-    write_atomically(path, save({name: np.ascontiguousarray(each) for name, each in arrays.items()}, {"cosal": about}))
+    about = {"format": FORMAT, "method": model.method, "settings": model.settings, "descriptors": model.descriptors}
+    arrays = {name: np.ascontiguousarray(each) for name, each in model.arrays.items()}
+    write_atomically(path, save(arrays, {"cosal": json.dumps(about)}))
 
 
 def check_model_path(path: Path) -> None:
@@ -30,8 +39,7 @@ def check_model_path(path: Path) -> None:
         raise UsageError(f"{path} exists and is not a cosal model: choose another name") from None
 
 
-def read_model(path: Path) -> tuple[str, dict[str, Any], dict[str, Array]]:
-    """Its method, settings and arrays."""
+def read_model(path: Path) -> Saved:
     if not path.is_file():
         raise UsageError(f"{path} is not a file")
     try:
@@ -39,6 +47,7 @@ def read_model(path: Path) -> tuple[str, dict[str, Any], dict[str, Array]]:
             about, names = json.loads(file.metadata()["cosal"]), file.keys()
             if about["format"] > FORMAT:
                 raise UsageError(f"{path} is from a newer cosal: upgrade this one")
-            return about["method"], about["settings"], {name: file.get_tensor(name) for name in names}
+            arrays = {name: file.get_tensor(name) for name in names}
+            return Saved(about["method"], about["settings"], about["descriptors"], arrays)
     except (SafetensorError, KeyError, TypeError, json.JSONDecodeError):
         raise UsageError(f"{path} is not a cosal model, or is damaged") from None
