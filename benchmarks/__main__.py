@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import clicks, default_method, fass_paper, labels, pages, saef_paper, speed
+from benchmarks import calls, clicks, default_method, fass_paper, labels, pages, saef_paper, speed
 from benchmarks.bench import Bench
 from benchmarks.data import find_sets
 from cosal.store.files import write_atomically
@@ -27,6 +27,7 @@ EXPERIMENTS = {
         speed.formats,
         speed.groups,
         speed.huge_group,
+        calls.calls,
         pages.pages,
     )
 }

@@ -6,6 +6,7 @@ import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -22,8 +23,9 @@ from cosal.networks.batching import BatchedNetwork
 from cosal.networks.decoding import descriptors_digest
 from cosal.networks.dinov2 import Dinov2
 from cosal.networks.weights import DINOV2, locate
+from cosal.outputs.format import Marked
 from cosal.reading.masks import read_mask
-from cosal.workers import Budget
+from cosal.workers import Budget, Workers
 
 
 @pytest.mark.parametrize("labelled", [False, True])
@@ -193,3 +195,9 @@ def test_a_budget_holds_on_any_number_of_threads():
         list(pool.map(work, [4, 3, 25, 4, 6, 1] * 4))
     assert all(sum(peak) <= 10 or peak == [25] for peak in peaks)
     assert max(map(len, peaks)) > 1
+
+
+def test_two_photos_are_read_for_export_side_by_side():
+    meeting = SimpleNamespace(pixels=threading.Barrier(2, timeout=30).wait)
+    photos = [Marked(None, meeting, {}) for _ in range(2)]
+    assert sorted(Workers(count=2).quietly(lambda marked: marked.pixels, photos)) == [0, 1]

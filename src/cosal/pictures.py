@@ -17,7 +17,7 @@ def soft_edged(mask: Mask, levels: Array) -> Array:
     alpha = mask * np.uint8(255)
     reach = np.ones((3 + 2 * (max(mask.shape) // 2000),) * 2, np.uint8)
     # The map's grey levels say how much of an edge pixel is object. Further out they would show as a halo.
-    rim = np.flatnonzero(cv2.morphologyEx(alpha, cv2.MORPH_GRADIENT, reach))
+    rim = np.flatnonzero(cv2.morphologyEx(alpha, cv2.MORPH_GRADIENT, reach) > 0)
     inside, level, blurred = mask.ravel()[rim], levels.ravel()[rim], cv2.blur(alpha, reach.shape).ravel()[rim]
     soft = np.where((level >= 128) == inside, (level.astype(np.uint16) + blurred) // 2, blurred)
     alpha.ravel()[rim] = np.where(inside, np.maximum(soft, 128), np.minimum(soft, 127))

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from propcache.api import cached_property  # Python 3.11's own lets one thread in at a time, across all instances.
 
 Pixels = NDArray[np.uint8]
 """Height x width x 3, upright sRGB."""

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from PIL import Image
+from propcache.api import cached_property
 
 from cosal.errors import UnreadableImageError
 from cosal.reading.images import opened, orientation_of, turned, upright
