@@ -91,3 +91,9 @@ def test_a_large_photo_that_vanishes_midway_is_skipped(cups, tmp_path, save):
     with pytest.warns(UserWarning, match="large.png"):
         results = cosal.detect(tmp_path, progress=lambda stage, *_: stage == "comparing" and large.unlink(True))
     assert [result.path.name for result in results] == ["small.png"]
+
+
+@pytest.mark.parametrize("kind", [str, object])
+def test_an_array_of_paths_is_a_list_of_photos(kind, fast, cups, tmp_path, save):
+    paths = [save(pixels, tmp_path / f"{index}.png") for index, (pixels, _) in enumerate(cups[:2])]
+    assert [result.path for result in fast.detect(np.array(paths, kind))] == paths

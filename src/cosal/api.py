@@ -214,7 +214,8 @@ def detect(
 def _groups(photos: Photos, guidance: Guidance) -> list[Group]:
     if isinstance(photos, str | PathLike):
         return guidance.attach(find_groups([Path(photos)], guidance.skip()))
-    is_one = isinstance(photos, Image.Image) or (isinstance(photos, np.ndarray) and photos.ndim < 4)
+    # An array may also be a row of paths, or a stack of photos.
+    is_one = isinstance(photos, Image.Image) or (isinstance(photos, np.ndarray) and photos.ndim not in (1, 4))
     sources: Any = [photos] if is_one else list(photos)
     return guidance.attach([group_of(sources)])
 
