@@ -23,7 +23,7 @@ from cosal.values import Photo
 from cosal.workers import Workers
 
 QUALITIES = ("fast", "best")
-MEMBERS, STRANGERS, DRAWS = 20, 5, 3
+MEMBERS, STRANGERS, DRAWS = 20, 5, 12
 PACKAGE = "cosal.methods.consensus"
 
 

@@ -1,6 +1,8 @@
 """What a few labels add to the default method, and what a model learned from twenty photos loses."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,10 +11,11 @@ from benchmarks.bench import RESULT, Bench, Variant
 from benchmarks.data import DataSet
 from benchmarks.tables import table
 from cosal.maps import jaccard
+from cosal.values import Group
 
 COUNTS = (1, 3, 5, "half")
 SPLITS = {1: 1, 3: 3, 5: 1, "half": 1}
-LEARNED_FROM = 20
+LEARNED_FROM, DRAWS = 20, 5
 
 
 def labels(bench: Bench) -> Iterator[str]:
@@ -39,21 +42,40 @@ def labels(bench: Bench) -> Iterator[str]:
 
 
 def saved_models(bench: Bench) -> Iterator[str]:
-    rows = [
-        [data.name, *bench.once(["saved", data.name], lambda data=data: _learn_and_apply(bench, data))]
-        for data in bench.sets
-    ]
-    headings = ["Set", "Photos", "Marked as a group", f"Marked by a model of {LEARNED_FROM} others"]
-    yield table("Jaccard under a saved model", headings, [row for row in rows if row[1]])
+    rows = []
+    for data in bench.sets:
+        if groups := [group for group in data.groups if len(group.entries) >= LEARNED_FROM + 10]:
+            photos = np.hstack(
+                [
+                    bench.once(["saved", data.name, each.name], partial(_learn_and_apply, bench, data, each))
+                    for each in groups
+                ]
+            )
+            draws = photos.mean(axis=1)
+            gaps = draws[:, 2] - draws[:, 1]
+            rows.append([data.name, photos.shape[1], *draws.mean(axis=0), f"{gaps.min():+.3f} to {gaps.max():+.3f}"])
+    ways = ["In the whole group", "As a group of their own", f"By a model of {LEARNED_FROM} others"]
+    yield table("Jaccard under a saved model", ["Set", "Photos", *ways, "Model against own group, by draw"], rows)
 
 
-def _learn_and_apply(bench: Bench, data: DataSet) -> list[object]:
-    detector, [together], pairs = cosal.Detector(), bench.score(data, [Variant()]), []
-    for group in (group for group in data.groups if len(group.entries) >= LEARNED_FROM + 10):
-        entries = [group.entries[index] for index in np.random.default_rng(0).permutation(len(group.entries))]
-        detector.fit([entry.source for entry in entries[:LEARNED_FROM]]).save(bench.work / "model.safetensors")
-        rest = entries[LEARNED_FROM:]
-        results = cosal.load(bench.work / "model.safetensors").predict([entry.source for entry in rest])
-        for entry, result in zip(rest, results, strict=True):
-            pairs.append([together[RESULT][entry.name].numbers["jaccard"], jaccard(result.mask, data.truth(entry))])
-    return [len(pairs), *(np.mean(pairs, axis=0).tolist() if pairs else [])]
+def _learn_and_apply(bench: Bench, data: DataSet, group: Group) -> np.ndarray:
+    """Draws x the photos that were not learned from x the three ways of marking them."""
+    detector, path = cosal.Detector(), bench.work / "model.safetensors"
+    photos, truths = np.array([entry.source for entry in group.entries]), list(map(data.truth, group.entries))
+    encode, encodings = detector.method.encode, {}
+    detector.method.encode = lambda photo: (
+        encodings.get(photo.digest) or encodings.setdefault(photo.digest, encode(photo))
+    )
+    whole, draws = detector.detect(photos), []
+    for seed in range(DRAWS):
+        learned, rest = np.split(np.random.default_rng(seed).permutation(len(photos)), [LEARNED_FROM])
+        detector.fit(photos[learned]).save(path)
+        model = replace(cosal.load(path), detector=detector)
+        ways = [whole[index] for index in rest], detector.detect(photos[rest]), model.predict(photos[rest])
+        draws.append(
+            [
+                [jaccard(each.mask, truths[index]) for each in results]
+                for index, *results in zip(rest, *ways, strict=True)
+            ]
+        )
+    return np.array(draws)

@@ -10,9 +10,9 @@ from cosal.methods.consensus.gallery import Gallery
 from cosal.values import Array
 
 CANDIDATES = 96
-WEAKEST_SHARE = 0.6  # Only the weaker matches count, so a thing in every photo beats one that is clear in most.
+WEAKEST_SHARE = 0.5  # Only the weaker matches count, so a thing in every photo beats one that is clear in most.
 OBJECTNESS_POWER = 0.3  # Enough to rule out sky and grass, but not a fork or a couch.
-TEMPERATURE = 0.015
+TEMPERATURE, KINSHIP = 0.025, 0.3
 BACKDROP_OBJECTNESS, BACKDROP_LIKENESS = 0.015, 0.6
 LEAST_LIKENESS = 0.3
 UNLIKE, AS_PLAINLY, AS_COMMON = 0.55, 0.8, 0.85
@@ -45,7 +45,7 @@ def find_seeds(gallery: Gallery, allowed: Array | None = None) -> Array:
     if allowed is not None:
         scores *= allowed[every_photo, matches].mean(axis=1)
     # Runners-up that resemble the winner are other parts of the same thing, and they fill its seeds out.
-    votes = np.exp((scores - scores.max()) / TEMPERATURE) * (concepts @ concepts[scores.argmax()] > 0.4)
+    votes = np.exp((scores - scores.max()) / TEMPERATURE) * (concepts @ concepts[scores.argmax()] > KINSHIP)
     trust = _trust(agreement, np.maximum(np.median(agreement, axis=1, keepdims=True), 0.05))
     seeds = np.zeros((count, PARTS), np.float32)
     np.maximum.at(seeds, (every_photo[None], matches), (votes[:, None] * trust).astype(np.float32))
