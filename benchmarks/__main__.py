@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks import calls, clicks, default_method, fass_paper, labels, pages, saef_paper, speed
 from benchmarks.bench import Bench
 from benchmarks.data import find_sets
-from cosal.store.files import write_atomically
+from cosal.core.files import write_atomically
 
 EXPERIMENTS = {
     experiment.__name__.replace("_", "-"): experiment

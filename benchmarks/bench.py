@@ -14,11 +14,12 @@ import numpy as np
 
 import cosal
 from benchmarks.data import DataSet
-from cosal.maps import resize, to_8_bit
+from cosal.core.files import write_atomically
+from cosal.core.maps import resize, to_8_bit
+from cosal.core.method import Photo
+from cosal.core.records import Group
+from cosal.core.workers import Workers
 from cosal.metrics import ImageScores, Scores, score_image, summarize
-from cosal.store.files import write_atomically
-from cosal.values import Group, Photo
-from cosal.workers import Workers
 
 Value = TypeVar("Value")
 RESULT = "result"
@@ -51,7 +52,7 @@ class Variant:
 
     def labelled(self, group: Group) -> list[int]:
         """At least one photo is left to score."""
-        size = len(group.entries)
+        size = len(group.records)
         count = size // 2 if self.labels == "half" else min(int(self.labels), size - 1)
         return np.random.default_rng([self.split, size]).permutation(size)[:count].tolist()
 
@@ -96,7 +97,7 @@ class Bench:
         for number, group in enumerate(data.groups, 1):
             encodings.clear()
             for variant, total in zip(variants, scored, strict=True):
-                key = [data.name, [entry.name for entry in group.entries], variant.key]
+                key = [data.name, [record.name for record in group.records], variant.key]
                 found = self.once(key, lambda v=variant, g=group: _score_group(data, g, v, detector_for(v)))
                 for stage, images in found.items():
                     total.setdefault(stage, {}).update(images)
@@ -118,10 +119,10 @@ def overall(*scored: Scored, stage: str = RESULT) -> Scores:
 
 
 def _score_group(data: DataSet, group: Group, variant: Variant, detector: cosal.Detector) -> Scored:
-    truths = [data.truth(entry) for entry in group.entries]
+    truths = [data.truth(record) for record in group.records]
     labels = {index: truths[index] for index in variant.labelled(group)}
     with variant.patch():
-        results = detector.detect([entry.source for entry in group.entries], labels)
+        results = detector.detect([record.source for record in group.records], labels)
 
     def score(index: int) -> dict[str, ImageScores]:
         result, truth = results[index], truths[index]
@@ -133,5 +134,5 @@ def _score_group(data: DataSet, group: Group, variant: Variant, detector: cosal.
     unlabelled = [index for index in range(len(truths)) if index not in labels]
     for index, stages in zip(unlabelled, Workers().quietly(score, unlabelled), strict=True):
         for stage, image in stages.items():
-            scored.setdefault(stage, {})[group.entries[index].name] = image
+            scored.setdefault(stage, {})[group.records[index].name] = image
     return scored

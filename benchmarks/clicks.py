@@ -16,11 +16,12 @@ import cosal
 from benchmarks.bench import Bench
 from benchmarks.data import DataSet
 from benchmarks.tables import table
-from cosal.edges.editing import rank_guesses, with_region
-from cosal.maps import jaccard
+from cosal.core.maps import jaccard
+from cosal.core.records import Group
+from cosal.core.types import Mask
+from cosal.formats.photos import read_photo
 from cosal.networks.sam import Sam
-from cosal.reading.photos import read_photo
-from cosal.values import Group, Mask
+from cosal.review.editing import rank_guesses, with_region
 
 BUDGETS = (3, 10)
 RIGHT, POOR, WRONG_THING, CLICKS_A_PHOTO = 0.85, 0.6, 0.25, 3
@@ -40,7 +41,7 @@ def clicks(bench: Bench) -> Iterator[str]:
 
 
 def _review(data: DataSet, group: Group, detector: cosal.Detector, sam: Sam) -> np.ndarray:
-    truths, photos = list(map(data.truth, group.entries)), [entry.source for entry in group.entries]
+    truths, photos = list(map(data.truth, group.records)), [record.source for record in group.records]
     results = detector.detect(photos)
     masks = [result.mask for result in results]
 

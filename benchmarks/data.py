@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from cosal.reading.groups import MASK_FOLDERS, PHOTO_FOLDERS, find_counterparts, find_groups
-from cosal.reading.masks import read_mask
-from cosal.values import Entry, Group, Mask
+from cosal.core.records import Group, ImageRecord
+from cosal.core.types import Mask
+from cosal.formats.groups import MASK_FOLDERS, PHOTO_FOLDERS, find_counterparts, find_groups
+from cosal.formats.masks import read_mask
 
 SUBSET_GROUPS, SUBSET_PHOTOS = 8, 8
 
@@ -25,26 +26,26 @@ class DataSet:
         if not self.is_subset:
             return groups
         spread = groups[:: -(-len(groups) // SUBSET_GROUPS)]
-        return [Group(group.name, group.entries[:SUBSET_PHOTOS]) for group in spread]
+        return [Group(group.name, group.records[:SUBSET_PHOTOS]) for group in spread]
 
     @property
-    def entries(self) -> list[Entry]:
-        return [entry for group in self.groups for entry in group.entries]
+    def records(self) -> list[ImageRecord]:
+        return [record for group in self.groups for record in group.records]
 
     @property
     def photos(self) -> list[Path]:
-        return [Path(entry.source) for entry in self.entries]
+        return [Path(record.source) for record in self.records]
 
     def subset(self) -> "DataSet":
         """For costly ablations: the first eight photos of eight groups, evenly spread in order of name."""
         return DataSet(f"{self.name} subset", self.images, self.masks, is_subset=True)
 
-    def truth(self, entry: Entry) -> Mask:
-        return read_mask(self._truths[entry.name])
+    def truth(self, record: ImageRecord) -> Mask:
+        return read_mask(self._truths[record.name])
 
     @cached_property
     def _truths(self) -> dict[str, Path]:
-        names = [entry.name for entry in self.entries]
+        names = [record.name for record in self.records]
         return dict(zip(names, find_counterparts(names, self.masks, "mask"), strict=True))
 
 
@@ -57,7 +58,7 @@ def find_sets(folders: Sequence[Path]) -> list[DataSet]:
             raise SystemExit(
                 f"{folder} holds no folder of photos (image, images) beside one of masks (masks, gt, binary)"
             )
-        sets += sorted(filter(None, found), key=lambda each: -len(each.entries))
+        sets += sorted(filter(None, found), key=lambda each: -len(each.records))
     return sets
 
 

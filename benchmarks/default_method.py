@@ -16,15 +16,15 @@ from benchmarks.bench import Bench, Variant
 from benchmarks.data import DataSet
 from benchmarks.measure import scores, timed, yardstick
 from benchmarks.tables import table
-from cosal.maps import jaccard
-from cosal.reading.masks import read_mask
-from cosal.reading.photos import read_photo
-from cosal.values import Photo
-from cosal.workers import Workers
+from cosal.core.maps import jaccard
+from cosal.core.method import Photo
+from cosal.core.workers import Workers
+from cosal.formats.masks import read_mask
+from cosal.formats.photos import read_photo
 
 QUALITIES = ("fast", "best")
 MEMBERS, STRANGERS, DRAWS = 20, 5, 12
-PACKAGE = "cosal.methods.consensus"
+PACKAGE = "cosal.consensus"
 
 
 def consensus(bench: Bench, qualities: tuple[str, ...] = QUALITIES) -> Iterator[str]:
@@ -81,12 +81,12 @@ def _whole_set(data: DataSet, quality: str) -> dict:
     with tempfile.TemporaryDirectory() as scratch:
         output, unit = Path(scratch), yardstick()
         cost = timed("run", data.images, "-o", output, "--quality", quality)
-        records = json.loads((output / "results.json").read_text())["images"]
+        rows = json.loads((output / "results.json").read_text())["images"]
         failed = [
-            jaccard(read_mask(output / "masks" / f"{entry.name}.png"), data.truth(entry)) < 0.5
-            for entry in data.entries
+            jaccard(read_mask(output / "masks" / f"{record.name}.png"), data.truth(record)) < 0.5
+            for record in data.records
         ]
-        found = {"failed": failed, "doubts": [-record["confidence"] for record in records], "gigabytes": cost.gigabytes}
+        found = {"failed": failed, "doubts": [-row["confidence"] for row in rows], "gigabytes": cost.gigabytes}
         return scores(output, data.masks) | found | {"yardsticks": cost.seconds / statistics.mean([unit, yardstick()])}
 
 
@@ -97,7 +97,7 @@ def _strangers(data: DataSet, quality: str) -> list[float]:
     encode = cache(lambda path: method.encode(Photo(read_photo(path, method.working_side).pixels)))
     contents = {path: hash(path.read_bytes()) for path in data.photos}
     for group in data.groups * DRAWS:
-        members = [entry.path for entry in group.entries]
+        members = [record.path for record in group.records]
         own = {contents[path] for path in members}
         others = [path for path in contents if contents[path] not in own]
         for start in range(0, len(members) - MEMBERS + 1, MEMBERS):

@@ -6,11 +6,11 @@ from functools import partial
 
 from benchmarks.bench import RESULT, Bench, Scored, Variant, overall
 from benchmarks.tables import scores_table
-from cosal import proposals
-from cosal.maps import resize
-from cosal.methods.fass.encoding import FassEncoding
-from cosal.outputs.curves import plot_precision_recall
-from cosal.values import Map, Pixels
+from cosal.core.maps import resize
+from cosal.core.types import Map, Pixels
+from cosal.metrics.curves import plot_precision_recall
+from cosal.papers import proposals
+from cosal.papers.fass.encoding import FassEncoding
 
 SPLITS = 5
 MEASURES = ("ap", "paper_f", "s_measure", "jaccard")

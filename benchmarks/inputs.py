@@ -7,15 +7,15 @@ import numpy as np
 
 from benchmarks.bench import Bench
 from benchmarks.data import DataSet
-from cosal.maps import resize, to_jpeg
-from cosal.reading.photos import read_photo
-from cosal.store.files import write_atomically, write_png
-from cosal.values import Group
-from cosal.workers import Workers
+from cosal.core.files import write_atomically, write_png
+from cosal.core.maps import resize, to_jpeg
+from cosal.core.records import Group
+from cosal.core.workers import Workers
+from cosal.formats.photos import read_photo
 
 
 def largest_group(bench: Bench) -> tuple[DataSet, Group]:
-    return max(((data, group) for data in bench.sets for group in data.groups), key=lambda pair: len(pair[1].entries))
+    return max(((data, group) for data in bench.sets for group in data.groups), key=lambda pair: len(pair[1].records))
 
 
 def enlarged(bench: Bench, count: int, megapixels: int) -> Path:
@@ -26,7 +26,7 @@ def enlarged(bench: Bench, count: int, megapixels: int) -> Path:
     def write(index: int) -> None:
         if not (path := folder / f"{index}.jpg").exists():
             pixels = resize(
-                read_photo(group.entries[index % len(group.entries)].source).pixels, (height, height * 4 // 3)
+                read_photo(group.records[index % len(group.records)].source).pixels, (height, height * 4 // 3)
             )
             write_atomically(
                 path, to_jpeg(cv2.add(pixels, np.random.default_rng(index).integers(0, 20, pixels.shape, np.uint8)), 92)
@@ -42,13 +42,13 @@ def one_big_group(bench: Bench, count: int) -> DataSet:
 
     def write(index: int) -> None:
         if not (path := root / "images" / f"{index:05}.jpg").exists():
-            entry, random = group.entries[index % len(group.entries)], np.random.default_rng(index)
-            truth = data.truth(entry)
+            record, random = group.records[index % len(group.records)], np.random.default_rng(index)
+            truth = data.truth(record)
             top, left, bottom, right = (random.uniform(0, 0.15, 4) * np.tile(truth.shape, 2)).astype(int) + 1
             window = np.s_[top:-bottom, left:-right]
             side = random.choice([-1, 1])
             write_png(root / "masks" / f"{index:05}.png", truth[window][:, ::side])
-            write_atomically(path, to_jpeg(read_photo(entry.source).pixels[window][:, ::side], 90))
+            write_atomically(path, to_jpeg(read_photo(record.source).pixels[window][:, ::side], 90))
 
     Workers().quietly(write, range(count))
     return DataSet(root.name, root / "images", root / "masks")

@@ -10,8 +10,8 @@ import cosal
 from benchmarks.bench import RESULT, Bench, Variant
 from benchmarks.data import DataSet
 from benchmarks.tables import table
-from cosal.maps import jaccard
-from cosal.values import Group
+from cosal.core.maps import jaccard
+from cosal.core.records import Group
 
 COUNTS = (1, 3, 5, "half")
 SPLITS = {1: 1, 3: 3, 5: 1, "half": 1}
@@ -44,7 +44,7 @@ def labels(bench: Bench) -> Iterator[str]:
 def saved_models(bench: Bench) -> Iterator[str]:
     rows = []
     for data in bench.sets:
-        if groups := [group for group in data.groups if len(group.entries) >= LEARNED_FROM + 10]:
+        if groups := [group for group in data.groups if len(group.records) >= LEARNED_FROM + 10]:
             photos = np.hstack(
                 [
                     bench.once(["saved", data.name, each.name], partial(_learn_and_apply, bench, data, each))
@@ -61,7 +61,7 @@ def saved_models(bench: Bench) -> Iterator[str]:
 def _learn_and_apply(bench: Bench, data: DataSet, group: Group) -> np.ndarray:
     """Draws x the photos that were not learned from x the three ways of marking them."""
     detector, path = cosal.Detector(), bench.work / "model.safetensors"
-    photos, truths = np.array([entry.source for entry in group.entries]), list(map(data.truth, group.entries))
+    photos, truths = np.array([record.source for record in group.records]), list(map(data.truth, group.records))
     encode, encodings = detector.method.encode, {}
     detector.method.encode = lambda photo: (
         encodings.get(photo.digest) or encodings.setdefault(photo.digest, encode(photo))

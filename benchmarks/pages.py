@@ -18,7 +18,7 @@ from benchmarks.bench import Bench
 from benchmarks.inputs import enlarged, one_big_group
 from benchmarks.measure import COSAL, seconds_of
 from benchmarks.tables import table
-from cosal.values import Prediction
+from cosal.core.method import Prediction
 
 IDLE = "!document.body.classList.contains('is-busy')"
 PICTURES_IN_SIGHT = "[...document.images].slice(0, 12).filter(image => image.naturalWidth).length == 12"

@@ -18,15 +18,15 @@ from benchmarks.bench import Bench, Variant, overall
 from benchmarks.data import DataSet
 from benchmarks.published import ICOSEG
 from benchmarks.tables import HEADINGS, scores_table, table
-from cosal.maps import min_max, resize, to_8_bit
-from cosal.methods.saef.encoding import SaefEncoding
-from cosal.methods.saef.settings import ProposalName
-from cosal.methods.stcnn import objectives, streams
+from cosal.core.maps import min_max, resize, to_8_bit
+from cosal.core.method import Photo
+from cosal.core.workers import Workers, threads_a_task
+from cosal.formats.photos import read_photo
 from cosal.metrics import score_image, summarize
-from cosal.outputs.curves import plot_precision_recall
-from cosal.reading.photos import read_photo
-from cosal.values import Photo
-from cosal.workers import Workers, threads_a_task
+from cosal.metrics.curves import plot_precision_recall
+from cosal.papers.saef.encoding import SaefEncoding
+from cosal.papers.saef.settings import ProposalName
+from cosal.papers.stcnn import objectives, streams
 
 PROPOSALS = get_args(ProposalName)
 MAPS = ("ap", "paper_f", "s_measure")
@@ -172,8 +172,8 @@ def _with_noise(encoding: SaefEncoding) -> SaefEncoding:
 def _photos(data: DataSet, side: int) -> Iterator[tuple[list[Photo], list[np.ndarray]]]:
     for group in data.groups:
         yield (
-            [Photo(read_photo(entry.source, side).pixels) for entry in group.entries],
-            list(map(data.truth, group.entries)),
+            [Photo(read_photo(record.source, side).pixels) for record in group.records],
+            list(map(data.truth, group.records)),
         )
 
 

@@ -14,9 +14,9 @@ from benchmarks.default_method import whole_set
 from benchmarks.inputs import enlarged, in_pairs, one_big_group
 from benchmarks.measure import scores, seconds_of, timed, yardstick
 from benchmarks.tables import table
-from cosal.methods.registry import METHODS
-from cosal.outputs.exports import DEFAULT_KINDS, FORMATS
-from cosal.reading.photos import read_photo
+from cosal.formats.exports import DEFAULT_KINDS, FORMATS
+from cosal.formats.photos import read_photo
+from cosal.runs.methods import METHODS
 
 COSTS = ["Yardsticks a photo", "Peak GB"]
 GROWN = ("saef", "saef-stcnn", "fass")
@@ -118,8 +118,8 @@ def methods(bench: Bench) -> Iterator[str]:
 
 def _api_cost(bench: Bench, variant: Variant, count: int) -> float:
     data, detector = one_big_group(bench, count), cosal.Detector(variant.method, **variant.settings)
-    labels = {index: data.truth(data.entries[index]) for index in variant.labelled(data.groups[0])}
-    detector.detect(data.photos[:2], {0: data.truth(data.entries[0])} if labels else None)
+    labels = {index: data.truth(data.records[index]) for index in variant.labelled(data.groups[0])}
+    detector.detect(data.photos[:2], {0: data.truth(data.records[0])} if labels else None)
     return seconds_of(partial(detector.detect, data.photos, labels)) / count / yardstick()
 
 

@@ -8,7 +8,7 @@ def measure_yardstick() -> float:
     """In seconds."""
     import torch
 
-    from cosal.networks.vgg import vgg16_layers
+    from cosal.papers.networks.vgg import vgg16_layers
 
     network, image, times = vgg16_layers()[:-1].eval(), torch.randn(1, 3, 256, 256), []
     with torch.inference_mode():

@@ -8,7 +8,7 @@ from hypothesis import settings
 from PIL import Image
 
 import cosal
-from cosal.demo import BACKDROPS, SCENES, compose
+from cosal.cli.demo import BACKDROPS, SCENES, compose
 
 settings.register_profile("quick", max_examples=30, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import cosal
-from cosal.methods.registry import METHODS
+from cosal.runs.methods import METHODS
 
 RANDOM = np.random.default_rng(0)
 ODD_PHOTOS = [

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import cosal
-from cosal.demo import compose
-from cosal.maps import jaccard
-from cosal.methods.baselines.cbcs import SIDE, cluster_saliency
-from cosal.methods.baselines.fusion import sparse_residual
+from cosal.cli.demo import compose
+from cosal.core.maps import jaccard
+from cosal.papers.baselines.cbcs import SIDE, cluster_saliency
+from cosal.papers.baselines.fusion import sparse_residual
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,10 @@ import pytest
 from PIL import Image
 
 import cosal
-from cosal.demo import BACKDROPS, compose
-from cosal.maps import jaccard, resize
-from cosal.methods.consensus.description import unit
+from cosal.cli.demo import BACKDROPS, compose
+from cosal.consensus.description import unit
+from cosal.core.maps import jaccard, resize
+from cosal.formats.masks import read_mask
 from cosal.networks.backbone import BASE, SMALL, Backbone
 from cosal.networks.batching import BatchedNetwork
 from cosal.networks.decoding import WEIGHTS
@@ -18,7 +19,6 @@ from cosal.networks.dinov2 import Dinov2
 from cosal.networks.placement import Placement
 from cosal.networks.runtime import TorchNetwork
 from cosal.networks.weights import locate
-from cosal.reading.masks import read_mask
 
 PLACES = list(BACKDROPS)
 

@@ -5,12 +5,12 @@ import torch
 from PIL import Image
 from skimage import data
 
-from cosal.edges.enlarge import enlarge
-from cosal.maps import resize
-from cosal.methods.consensus.description import PARTS, Description, unit
-from cosal.methods.consensus.evidence import RIDGE, _ridge_leaving_each_out
-from cosal.methods.consensus.gallery import Gallery
-from cosal.methods.consensus.seeds import find_seeds
+from cosal.consensus.description import PARTS, Description, unit
+from cosal.consensus.evidence import RIDGE, _ridge_leaving_each_out
+from cosal.consensus.gallery import Gallery
+from cosal.consensus.seeds import find_seeds
+from cosal.core.enlarge import enlarge
+from cosal.core.maps import resize
 from cosal.networks.dinov2 import Dinov2
 from cosal.networks.tensors import standardize
 from cosal.networks.weights import DINOV2, locate

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from cosal.demo import write_demo
-from cosal.methods.registry import METHODS
+from cosal.cli.demo import write_demo
+from cosal.runs.methods import METHODS
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}

@@ -6,10 +6,10 @@ import pytest
 from scipy.spatial.distance import cdist
 from skimage import data
 
-from cosal.edges import crf
-from cosal.edges.grabcut import grabcut
-from cosal.edges.lattice import Lattice
-from cosal.maps import jaccard, resize
+from cosal.core.maps import jaccard, resize
+from cosal.papers.edges import crf
+from cosal.papers.edges.grabcut import grabcut
+from cosal.papers.edges.lattice import Lattice
 
 
 def exact_blur(points):

@@ -15,10 +15,11 @@ from pycocotools.coco import COCO
 from test_photo_formats import exif, stored_for, swapped_profile
 
 import cosal
-from cosal.demo import compose
-from cosal.maps import jaccard
-from cosal.outputs.instances import find_instances
-from cosal.reading.masks import read_mask
+from cosal.cli.demo import compose
+from cosal.core.instances import connected_instances
+from cosal.core.maps import jaccard
+from cosal.core.polygons import polygon_of
+from cosal.formats.masks import read_mask
 
 ODD = "=1+1 <img src=x onerror=alert(1)> 'é\": #x"
 Y, X = np.mgrid[:360, :480]
@@ -172,8 +173,8 @@ def test_stages_can_be_added_to_a_saef_report(cups, tmp_path, save):
 @given(st.integers(0, 999))
 def test_instances_cover_the_mask_and_their_polygons_draw_it(seed):
     mask = (np.random.default_rng(seed).random((8, 8)) < 0.6).repeat(12, 0).repeat(12, 1)
-    instances, page = find_instances(mask), Image.new("1", (96, 96))
+    instances, page = connected_instances(mask)[0], Image.new("1", (96, 96))
     for instance in instances:
-        ImageDraw.Draw(page).polygon(instance.polygon().ravel().tolist(), fill=1, outline=1)
+        ImageDraw.Draw(page).polygon(polygon_of(instance).ravel().tolist(), fill=1, outline=1)
     assert sum(instance.area for instance in instances) == mask.sum()
     assert jaccard(np.array(page), mask) > 0.97

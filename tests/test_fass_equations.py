@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from scipy import optimize, sparse
 from scipy.sparse import csgraph
 
-from cosal.methods.fass import graphs, selection
-from cosal.methods.fass.settings import FassSettings
-from cosal.methods.fass.solver import Nodes, solve
-from cosal.regions.texture import local_binary_patterns
-from cosal.workers import Workers
+from cosal.core.workers import Workers
+from cosal.papers.fass import graphs, selection
+from cosal.papers.fass.settings import FassSettings
+from cosal.papers.fass.solver import Nodes, solve
+from cosal.papers.regions.texture import local_binary_patterns
 
 SIDES = np.arange(120) % 2
 

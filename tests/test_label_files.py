@@ -11,9 +11,9 @@ from PIL import Image
 from pycocotools import mask as coco_masks
 
 from cosal import UsageError
-from cosal.maps import from_png, jaccard, resize_mask, to_png
-from cosal.reading.groups import find_groups
-from cosal.reading.labels import with_labels
+from cosal.core.maps import from_png, jaccard, resize_mask, to_png
+from cosal.formats.groups import find_groups
+from cosal.formats.labels import with_labels
 
 SHAPE = (96, 128)
 DOG, CAT = np.zeros((2, *SHAPE), bool)
@@ -29,10 +29,10 @@ def read(tmp_path, save):
         save(PHOTO, tmp_path / "in" / name)
 
     def read(labels=tmp_path / "labels", *chosen):
-        entries = [
-            entry for group in with_labels(find_groups([tmp_path / "in"]), labels, chosen) for entry in group.entries
+        records = [
+            record for group in with_labels(find_groups([tmp_path / "in"]), labels, chosen) for record in group.records
         ]
-        return {entry.name: resize_mask(from_png(entry.label.png) > 0, SHAPE) for entry in entries if entry.label}
+        return {record.name: resize_mask(from_png(record.label.png) > 0, SHAPE) for record in records if record.label}
 
     return read
 
@@ -205,4 +205,4 @@ def test_deep_colour_and_a_benchmarks_own_masks(tmp_path, save):
     (tmp_path / "masks" / "pets").mkdir(parents=True)
     cv2.imwrite(str(tmp_path / "masks" / "pets" / "a.png"), np.dstack([DOG] * 3).astype(np.uint16))
     [group] = with_labels(find_groups([tmp_path]), tmp_path / "masks")
-    assert np.array_equal(from_png(group.entries[0].label.png) > 0, DOG)
+    assert np.array_equal(from_png(group.records[0].label.png) > 0, DOG)

@@ -7,10 +7,10 @@ import pytest
 from PIL import Image
 
 import cosal
-from cosal.demo import compose
-from cosal.maps import jaccard
-from cosal.methods.consensus.correction import fit_logistic
-from cosal.reading.masks import read_mask
+from cosal.cli.demo import compose
+from cosal.consensus.correction import fit_logistic
+from cosal.core.maps import jaccard
+from cosal.formats.masks import read_mask
 
 
 @pytest.fixture(scope="module")

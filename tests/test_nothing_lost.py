@@ -14,8 +14,8 @@ import pytest
 
 import cosal
 from cosal import UsageError
-from cosal.outputs.run_folder import open_folder
-from cosal.reading.masks import read_mask
+from cosal.formats.masks import read_mask
+from cosal.runs.folder import open_folder
 
 SAVE = "maps,masks,report,coco,csv,cutouts"
 
@@ -175,7 +175,7 @@ def test_another_inputs_run_is_refused_but_a_project_may_move(photos, out, fast,
 
 def test_a_format_is_added_without_detecting(photos, out, fast, monkeypatch, command):
     cosal.run(photos, out, fast, save="csv")
-    monkeypatch.setattr("cosal.pipeline.Pipeline.run", None)
+    monkeypatch.setattr("cosal.runs.pipeline.Pipeline.run", None)
     assert command("run", photos, "-o", out, "--save", "masks").returncode == 0
     (photos / "b" / "2.png").unlink()
     done = command("export", out, "--save", "overlays")
@@ -253,7 +253,9 @@ def test_passing_faults_leave_no_trace(photos, out, fast, tmp_path, monkeypatch)
         return call
 
     with monkeypatch.context() as patch:
-        patch.setattr("cosal.pipeline.read_photo", failing(cosal.pipeline.read_photo, "a/2.png", MemoryError()))
+        patch.setattr(
+            "cosal.runs.pipeline.read_photo", failing(cosal.runs.pipeline.read_photo, "a/2.png", MemoryError())
+        )
         patch.setattr(
             "pathlib.Path.iterdir", failing(type(photos).iterdir, "in/b", PermissionError(13, "Permission denied"))
         )

@@ -10,9 +10,9 @@ import pytest
 from PIL import Image, ImageCms, ImageOps
 
 from cosal import UnreadableImageError
-from cosal.maps import jaccard
-from cosal.reading.groups import find_groups
-from cosal.reading.photos import read_photo, read_shape
+from cosal.core.maps import jaccard
+from cosal.formats.groups import find_groups
+from cosal.formats.photos import read_photo, read_shape
 
 
 def exif(orientation):
@@ -156,7 +156,7 @@ def test_strays_link_loops_and_a_benchmarks_masks_are_passed_over(cups, tmp_path
     }.items():
         (root / link).symlink_to(target)
     (tmp_path / "outside" / "back").symlink_to(tmp_path / "outside")
-    assert [entry.name for group in find_groups([root]) for entry in group.entries] == [
+    assert [record.name for group in find_groups([root]) for record in group.records] == [
         "Image/cat/a",
         "x/masks/b",
         "y/d",

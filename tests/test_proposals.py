@@ -2,18 +2,18 @@ import numpy as np
 import pytest
 from scipy.sparse import csgraph
 
-from cosal.demo import compose
-from cosal.maps import jaccard, otsu_level
-from cosal.methods.saef.encoding import SaefEncoder
-from cosal.methods.saef.settings import SaefSettings
+from cosal.cli.demo import compose
+from cosal.core.maps import jaccard, otsu_level
+from cosal.core.method import Photo
 from cosal.networks.placement import Placement
-from cosal.proposals.mb_plus import barrier_distance
-from cosal.proposals.milp import key_instance_labels
-from cosal.proposals.mst import spanning_tree, tree_barrier, tree_sum
-from cosal.proposals.priors import border_mask
-from cosal.proposals.rrwr import FIDELITY, regularized_walk
-from cosal.regions.partition import Regions
-from cosal.values import Photo
+from cosal.papers.proposals.mb_plus import barrier_distance
+from cosal.papers.proposals.milp import key_instance_labels
+from cosal.papers.proposals.mst import spanning_tree, tree_barrier, tree_sum
+from cosal.papers.proposals.priors import border_mask
+from cosal.papers.proposals.rrwr import FIDELITY, regularized_walk
+from cosal.papers.regions.partition import Regions
+from cosal.papers.saef.encoding import SaefEncoder
+from cosal.papers.saef.settings import SaefSettings
 
 
 @pytest.fixture(scope="module")

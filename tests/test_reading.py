@@ -7,16 +7,16 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from cosal import UnreadableImageError, UsageError
-from cosal.reading.groups import _group, find_groups
-from cosal.reading.masks import read_map, read_mask
-from cosal.reading.photos import read_photo
+from cosal.formats.groups import _group, find_groups
+from cosal.formats.masks import read_map, read_mask
+from cosal.formats.photos import read_photo
 
 MASK = np.zeros((32, 48), bool)
 MASK[8:24, 16:40] = True
 
 
 def names(*inputs, **options):
-    return {group.name: [entry.name for entry in group.entries] for group in find_groups(inputs, **options)}
+    return {group.name: [record.name for record in group.records] for group in find_groups(inputs, **options)}
 
 
 def touch(root, *files):
@@ -46,8 +46,8 @@ def test_photos_with_one_stem_keep_their_extensions(tmp_path):
 
 @given(st.sets(st.from_regex(r"[aAb](\.jpg|\.png){1,3}", fullmatch=True), min_size=1))
 def test_no_two_photos_share_an_output(files):
-    entries = _group("", {file: Path(file) for file in files}).entries
-    assert len({entry.name for entry in entries}) == len(files)
+    records = _group("", {file: Path(file) for file in files}).records
+    assert len({record.name for record in records}) == len(files)
 
 
 def test_missing_and_empty_folders_are_refused(tmp_path):

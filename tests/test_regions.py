@@ -5,14 +5,14 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from skimage import data, measure
 
-from cosal.maps import min_max, otsu_level, resize
-from cosal.regions.graphs import cut_tree, merge_tree
-from cosal.regions.objects import propose_objects
-from cosal.regions.partition import Regions
-from cosal.regions.pooling import max_pool, mean_pool
-from cosal.regions.simplex import project_on_simplex
-from cosal.regions.superpixels import coarse_segments, nest, parents, slic
-from cosal.regions.texture import leung_malik_filters
+from cosal.core.maps import min_max, otsu_level, resize
+from cosal.papers.regions.graphs import cut_tree, merge_tree
+from cosal.papers.regions.objects import propose_objects
+from cosal.papers.regions.partition import Regions
+from cosal.papers.regions.pooling import max_pool, mean_pool
+from cosal.papers.regions.simplex import project_on_simplex
+from cosal.papers.regions.superpixels import coarse_segments, nest, parents, slic
+from cosal.papers.regions.texture import leung_malik_filters
 
 GRID = Regions.from_labels(np.kron(np.arange(100).reshape(10, 10), np.ones((4, 4), int)))
 

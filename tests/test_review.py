@@ -16,12 +16,12 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import cosal
-from cosal.edges.editing import with_region, with_stroke
-from cosal.maps import jaccard, resize, resize_mask
-from cosal.outputs.run_folder import open_folder
-from cosal.reading.masks import read_mask
+from cosal.core.maps import jaccard, resize, resize_mask
+from cosal.formats.masks import read_mask
 from cosal.review.assistant import Assistant
 from cosal.review.corrections import ConflictError, Corrections
+from cosal.review.editing import with_region, with_stroke
+from cosal.runs.folder import open_folder
 
 ODD = "<img src=x onerror=alert(1)>"
 expect.set_options(timeout=90_000)
@@ -207,7 +207,7 @@ def test_large_photos_show_at_once_and_are_finished_when_needed(riders, fast, tm
     before = [saved(out, "masks", index) for index in range(4)]
     with open_folder(out, must_hold_run=True) as folder:
         corrections = Corrections(folder)
-        [group], (first, opened, exported, lost) = corrections.groups, corrections.entries
+        [group], (first, opened, exported, lost) = corrections.groups, corrections.records
         with closing(Assistant(corrections, "cpu", None)) as assistant:
             corrections.correct(first, corrections.card(first)["version"], lambda _: cats[0])
             assistant.spread(group, "consensus")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cosal.store.cache import cache_folder
+from cosal.networks.cache import cache_folder
 
 
 @pytest.fixture

@@ -3,13 +3,13 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from cosal.methods.saef import likelihood
-from cosal.methods.saef.fusion import fuse, smoothness_laplacian, solve_weights
-from cosal.methods.saef.reconstruction import error_ratios, image_scores, pool, reconstruction_cost
-from cosal.networks.autoencoder import Autoencoder
-from cosal.regions.objects import ObjectProposals
-from cosal.regions.partition import Regions
-from cosal.regions.simplex import project_on_simplex
+from cosal.papers.networks.autoencoder import Autoencoder
+from cosal.papers.regions.objects import ObjectProposals
+from cosal.papers.regions.partition import Regions
+from cosal.papers.regions.simplex import project_on_simplex
+from cosal.papers.saef import likelihood
+from cosal.papers.saef.fusion import fuse, smoothness_laplacian, solve_weights
+from cosal.papers.saef.reconstruction import error_ratios, image_scores, pool, reconstruction_cost
 
 GRID = Regions.from_labels(np.arange(30).reshape(5, 6))
 RANDOM = np.random.default_rng(0)

@@ -3,11 +3,11 @@ import pytest
 import torch
 
 import cosal
-from cosal.demo import SCENES, compose
-from cosal.maps import jaccard, resize
-from cosal.methods.stcnn import method as stcnn
-from cosal.values import Photo
-from cosal.workers import Workers
+from cosal.cli.demo import SCENES, compose
+from cosal.core.maps import jaccard, resize
+from cosal.core.method import Photo
+from cosal.core.workers import Workers
+from cosal.papers.stcnn import method as stcnn
 
 QUICK = {"proposals": ["mb_plus"], "autoencoder_steps": 5}
 
@@ -94,7 +94,7 @@ def test_a_group_past_the_limit_is_refused_before_any_work(detector):
 
 
 def test_self_training_improves_on_fusion_in_an_icoseg_group(detector, shared_data):
-    from cosal.reading.masks import read_mask
+    from cosal.formats.masks import read_mask
 
     results = detector.detect(shared_data / "icoseg/images/brown_bear")
     truths = [read_mask(shared_data / "icoseg/masks/brown_bear" / f"{result.path.stem}.png") for result in results]

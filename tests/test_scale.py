@@ -17,15 +17,15 @@ from safetensors.numpy import load_file, save_file
 from test_nothing_lost import contents
 
 import cosal
-from cosal.demo import compose
-from cosal.maps import jaccard
+from cosal.cli.demo import compose
+from cosal.core.maps import jaccard
+from cosal.core.workers import Budget, Workers
+from cosal.formats.format import Marked
+from cosal.formats.masks import read_mask
 from cosal.networks.batching import BatchedNetwork
 from cosal.networks.decoding import descriptors_digest
 from cosal.networks.dinov2 import Dinov2
 from cosal.networks.weights import DINOV2, locate
-from cosal.outputs.format import Marked
-from cosal.reading.masks import read_mask
-from cosal.workers import Budget, Workers
 
 
 @pytest.mark.parametrize("labelled", [False, True])
@@ -106,7 +106,7 @@ def test_a_big_group_is_sampled_by_content_and_resumes_midway(many, tmp_path):
 
 def test_on_ray_the_files_are_those_of_a_local_run_though_a_worker_is_killed(many, tmp_path, monkeypatch):
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    monkeypatch.setattr("cosal.cluster.BATCH", 2)
+    monkeypatch.setattr("cosal.runs.cluster.BATCH", 2)
     monkeypatch.chdir(tmp_path)
     (many / "small 0" / "broken.jpg").write_text("no photo")
     detector, killed = cosal.Detector(references=2), []
@@ -198,6 +198,6 @@ def test_a_budget_holds_on_any_number_of_threads():
 
 
 def test_two_photos_are_read_for_export_side_by_side():
-    meeting = SimpleNamespace(pixels=threading.Barrier(2, timeout=30).wait)
+    meeting = SimpleNamespace(photo=SimpleNamespace(pixels=threading.Barrier(2, timeout=30).wait))
     photos = [Marked(None, meeting, {}) for _ in range(2)]
     assert sorted(Workers(count=2).quietly(lambda marked: marked.pixels, photos)) == [0, 1]

@@ -1,10 +1,10 @@
 import pytest
 import torch
 
-from cosal.methods.stcnn import objectives
-from cosal.methods.stcnn.objectives import Targets
-from cosal.methods.stcnn.streams import Schedule, train_stream
-from cosal.networks.head import Head
+from cosal.papers.networks.head import Head
+from cosal.papers.stcnn import objectives
+from cosal.papers.stcnn.objectives import Targets
+from cosal.papers.stcnn.streams import Schedule, train_stream
 
 
 def row(*values):

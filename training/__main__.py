@@ -7,9 +7,9 @@ import cv2
 import torch
 from safetensors.torch import save
 
+from cosal.core.files import write_atomically
 from cosal.networks.decoder import Decoder
 from cosal.networks.decoding import WEIGHTS
-from cosal.store.files import write_atomically
 from training.catalogue import build_catalogue
 from training.corpus import build_corpus
 from training.describers import fit_describers

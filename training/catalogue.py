@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
 
-from cosal.methods.consensus.description import Description, unit
+from cosal.consensus.description import Description, unit
+from cosal.core.types import Array
 from cosal.networks.backbone import SMALL
 from cosal.networks.decoder import Describer, Reader
-from cosal.values import Array
 from training.corpus import Sample
 from training.duts import Duts
 from training.outlines import coverage, stack_features

@@ -10,12 +10,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from cosal.methods.consensus.description import GRID
+from cosal.consensus.description import GRID
+from cosal.core.files import write_atomically
+from cosal.core.types import Array, Pixels
+from cosal.core.workers import Workers
 from cosal.networks.backbone import Backbone
 from cosal.networks.placement import Placement
-from cosal.store.files import write_atomically
-from cosal.values import Array, Pixels
-from cosal.workers import Workers
 from training.duts import Duts
 from training.scenes import RECIPES, Composer, Scene
 

@@ -3,12 +3,12 @@
 import numpy as np
 import torch
 
-from cosal.methods.consensus.description import GRID
+from cosal.consensus.description import GRID
+from cosal.core.types import Array
+from cosal.core.workers import Workers
 from cosal.networks.backbone import BASE, Backbone
 from cosal.networks.decoder import Decoder, Describer
 from cosal.networks.placement import Placement
-from cosal.values import Array
-from cosal.workers import Workers
 from training.corpus import Sample
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from cosal.values import Array, Pixels
+from cosal.core.types import Array, Pixels
 
 SMALLEST_CLASS = 5
 VALIDATION_SHARE = 16  # One class in this many is kept aside.

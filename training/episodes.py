@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from cosal.methods.consensus.description import GRID, PARTS, Description, unit
-from cosal.values import Array
+from cosal.consensus.description import GRID, PARTS, Description, unit
+from cosal.core.types import Array
 from training.catalogue import Catalogue, Described
 
 STRANGER_RATE = 0.15

@@ -11,7 +11,7 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cosal.store.files import replacing
+from cosal.core.files import replacing
 
 CHECKPOINT_EVERY = 100
 

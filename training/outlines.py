@@ -9,10 +9,10 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cosal.maps import resize
-from cosal.methods.consensus.description import GRID
+from cosal.consensus.description import GRID
+from cosal.core.maps import resize
+from cosal.core.types import Array
 from cosal.networks.decoder import Outliner, Reader
-from cosal.values import Array
 from training.corpus import Sample
 from training.loop import mask_loss, train
 from training.scenes import SIDE

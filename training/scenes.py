@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from cosal.maps import mask_to_box, resize
-from cosal.values import Array, Pixels
+from cosal.core.maps import mask_to_box, resize
+from cosal.core.types import Array, Pixels
 from training.duts import Duts
 
 SIDE = 384

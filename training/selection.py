@@ -9,10 +9,10 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional
 
-from cosal.methods.consensus.agreement import Agreement, Answer, Question
-from cosal.methods.consensus.description import GRID
-from cosal.methods.consensus.gallery import SAME_PHOTO, Gallery
-from cosal.methods.consensus.seeds import find_seeds
+from cosal.consensus.agreement import Agreement, Answer, Question
+from cosal.consensus.description import GRID
+from cosal.consensus.gallery import SAME_PHOTO, Gallery
+from cosal.consensus.seeds import find_seeds
 from cosal.networks.decoder import Selector
 from training.catalogue import Catalogue
 from training.episodes import Episode, draw_episode

@@ -13,19 +13,20 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from cosal.errors import UnreadableImageError, UsageError
-from cosal.methods.protocol import Method
-from cosal.methods.registry import METHODS, load_method, parse_settings
+from cosal.core.errors import UnreadableImageError, UsageError
+from cosal.core.method import Method
+from cosal.core.records import Group
+from cosal.core.result import Result
+from cosal.core.types import Array, Source
+from cosal.core.workers import Progress, ignore_progress, threads_a_task
+from cosal.formats.groups import Skip, find_groups, group_of, with_proposals
+from cosal.formats.labels import Labels, with_labels
+from cosal.formats.layout import holds_outputs
+from cosal.formats.models import Saved, read_model, write_model
 from cosal.networks.decoding import descriptors_digest
 from cosal.networks.placement import Placement, checked_device, choose_device
-from cosal.outputs.layout import holds_outputs
-from cosal.pipeline import Failure, Fitted, Pipeline, Task
-from cosal.reading.groups import Skip, find_groups, group_of, with_proposals
-from cosal.reading.labels import Labels, with_labels
-from cosal.result import Result
-from cosal.store.models import Saved, read_model, write_model
-from cosal.values import Array, Group, Source
-from cosal.workers import Progress, ignore_progress, threads_a_task
+from cosal.runs.methods import METHODS, load_method, parse_settings
+from cosal.runs.pipeline import Failure, Fitted, Pipeline, Task
 
 DEFAULT_METHOD = "consensus"
 
@@ -101,7 +102,7 @@ class Detector:
         """
         groups = _groups(photos, Guidance(labels, class_names(label_class), proposals))
         self.check(groups)
-        return self._mark(photos, [Task(group, group.entries) for group in groups], progress)
+        return self._mark(photos, [Task(group, group.records) for group in groups], progress)
 
     def fit(
         self,
@@ -130,22 +131,24 @@ class Detector:
     def check(self, groups: Sequence[Group]) -> None:
         """Refuse what would fail later."""
         limit = self.settings.largest_group
-        self.settings.check_proposals(list(groups[0].entries[0].proposals))
+        self.settings.check_proposals(list(groups[0].records[0].proposals))
         for group in groups:
             self.settings.check_labels(group)
-            if limit is not None and len(group.entries) > limit:
+            if limit is not None and len(group.records) > limit:
                 raise UsageError(
                     f"{self.name} takes at most {limit} photos a group, and "
-                    f"{group.title} has {len(group.entries)}: split it into folders"
+                    f"{group.title} has {len(group.records)}: split it into folders"
                 )
-        if not METHODS[self.name].learns_from_labels and any(entry.label for each in groups for entry in each.entries):
+        if not METHODS[self.name].learns_from_labels and any(
+            record.label for each in groups for record in each.records
+        ):
             logging.getLogger(__name__).warning(
                 "%s does not learn from labels: they change only their own photos", self.name
             )
 
     def _mark(self, photos: Photos, tasks: Sequence[Task], progress: Progress) -> list[Result]:
         results, total = [], sum(len(task.wanted) for task in tasks)
-        with closing(Pipeline(self.method, progress).run(tasks, lambda entry, result, *rest: result)) as outcomes:
+        with closing(Pipeline(self.method, progress).run(tasks, lambda record, result, *rest: result)) as outcomes:
             for done, outcome in enumerate(outcomes, 1):
                 if isinstance(outcome, Failure):
                     _skip_or_raise(outcome, photos)
@@ -164,7 +167,7 @@ class Model:
 
     def predict(self, photos: Photos, *, progress: Progress = ignore_progress) -> list[Result]:
         """Mark the object in any photos, as `Detector.detect` takes them. No photo affects another's result."""
-        tasks = [Task(group, group.entries, self.fitted) for group in _groups(photos, Guidance())]
+        tasks = [Task(group, group.records, self.fitted) for group in _groups(photos, Guidance())]
         return self.detector._mark(photos, tasks, progress)
 
     def save(self, path: str | PathLike[str]) -> None:

@@ -10,7 +10,7 @@ import typer
 
 from cosal.cli import options as o
 from cosal.cli.display import progress_bars, say, show_log_messages, show_scores, show_skipped, show_summary
-from cosal.errors import CosalError, UsageError
+from cosal.core.errors import CosalError, UsageError
 
 INTERRUPTED = 130
 
@@ -55,7 +55,8 @@ def run(
     cluster: o.Cluster = None,
 ) -> None:
     """Mark the common object. Each folder of photos is one group. Run it again to resume."""
-    from cosal import api, jobs
+    from cosal import api
+    from cosal.runs import jobs
 
     if model and method not in (None, api.DEFAULT_METHOD):
         raise UsageError(f"a saved model brings its own method, so --method {method} cannot apply")
@@ -93,7 +94,7 @@ def export(
     stages: o.Stages = None,
 ) -> None:
     """Add formats to a finished run, without detecting again."""
-    from cosal import jobs
+    from cosal.runs import jobs
 
     options = o.given(cutout_format=cutout_format, background=background, crop=crop, yolo=yolo, stages=stages)
     with progress_bars("writing") as progress:
@@ -115,7 +116,7 @@ def fit(
 ) -> None:
     """Learn one group's object, for `cosal run --model` to mark in other photos."""
     from cosal.api import Detector
-    from cosal.store.models import check_model_path
+    from cosal.formats.models import check_model_path
 
     check_model_path(output)
     if len(inputs) > 1 and any(path.is_dir() for path in inputs):
@@ -163,8 +164,8 @@ def evaluate(
     ] = None,
 ) -> None:
     """Score predictions against true masks."""
-    from cosal import evaluation
-    from cosal.outputs.curves import check_plot_path, plot_precision_recall
+    from cosal.metrics import evaluation
+    from cosal.metrics.curves import check_plot_path, plot_precision_recall
 
     if plot:
         check_plot_path(plot)
@@ -186,7 +187,7 @@ def evaluate(
 @app.command()
 def demo(output: o.Output = Path("cosal-demo"), method: o.MethodName = None, weights: o.Weights = None) -> None:
     """Make a small group of photos, and mark their common object."""
-    from cosal.demo import DESCRIPTION, write_demo
+    from cosal.cli.demo import DESCRIPTION, write_demo
 
     photos = write_demo(output)
     say(f"Made {DESCRIPTION} They are in {photos}, and {output / 'report.html'} will show the result.")

@@ -13,10 +13,10 @@ from rich.table import Column, Table
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from cosal.jobs import Summary
+    from cosal.core.workers import Progress
+    from cosal.formats.format import Skipped
     from cosal.metrics import Scores
-    from cosal.outputs.format import Skipped
-    from cosal.workers import Progress
+    from cosal.runs.jobs import Summary
 
 HEADINGS = {
     "s_measure": "S",

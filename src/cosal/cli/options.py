@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from cosal.errors import UsageError
+from cosal.core.errors import UsageError
 
 _GUIDANCE, _FORMATS, _MACHINE = "What you know already", "Formats", "Where it runs"
 
@@ -65,7 +65,7 @@ def method_settings(
 ) -> dict[str, Any]:
     """The checked values of those settings that the user named."""
     from cosal.api import DEFAULT_METHOD
-    from cosal.methods.registry import parse_settings
+    from cosal.runs.methods import parse_settings
 
     if malformed := [pair for pair in pairs or [] if "=" not in pair]:
         raise UsageError(f"--set takes KEY=VALUE, not {malformed[0]!r}")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from cosal.values import Array, Mask
+from cosal.core.types import Array, Mask
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from cosal.maps import largest_part_box
+from cosal.core.maps import largest_part_box
+from cosal.core.types import Array, Box, Mask
 from cosal.metrics.counts import Counts, mean_and_variance
-from cosal.values import Array, Box, Mask
 
 BETA_SQUARED = 0.3
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, fields
 
 import numpy as np
 
-from cosal.maps import jaccard, resize
+from cosal.core.maps import jaccard, resize
+from cosal.core.types import Array, Mask
 from cosal.metrics import measures
 from cosal.metrics.counts import count
-from cosal.values import Array, Mask
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from cosal.maps import resize
+from cosal.core.maps import resize
+from cosal.core.types import Array, Pixels
 from cosal.networks.placement import Placement
 from cosal.networks.runtime import load_network
 from cosal.networks.weights import DINOV2, DINOV2_BASE, Pretrained, locate
-from cosal.values import Array, Pixels
 
 if TYPE_CHECKING:
     from torch.nn import Module

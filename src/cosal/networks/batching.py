@@ -8,8 +8,8 @@ from concurrent.futures import Future
 import numpy as np
 import torch
 
+from cosal.core.types import Array
 from cosal.networks.placement import Device, turn_on
-from cosal.values import Array
 
 LARGEST_BATCH = 32
 

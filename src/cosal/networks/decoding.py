@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from safetensors.numpy import load_file as load_arrays
 
+from cosal.core.types import Array
 from cosal.networks.backbone import BASE, SMALL
 from cosal.networks.placement import Placement
 from cosal.networks.runtime import Network, load_network
-from cosal.values import Array
 
 if TYPE_CHECKING:
     from torch.nn import Module

@@ -11,8 +11,8 @@ import torch
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from onnxscript.optimizer import optimize_ir
 
+from cosal.core.types import Array
 from cosal.networks.runtime import OnnxNetwork, TorchNetwork
-from cosal.values import Array
 
 # Sound 8-bit features have a cosine of about 0.98 or more to the module's, in every layer.
 LEAST_AGREEMENT = 0.95

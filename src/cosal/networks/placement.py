@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
-from cosal.errors import UsageError
+from cosal.core.errors import UsageError
 
 Device = Literal["cpu", "cuda", "mps"]
 

@@ -8,10 +8,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cosal.core.files import replacing
+from cosal.core.types import Array
+from cosal.networks.cache import cache_folder
 from cosal.networks.placement import Device, turn_on
-from cosal.store.cache import cache_folder
-from cosal.store.files import replacing
-from cosal.values import Array
 
 if TYPE_CHECKING:
     from torch.nn import Module

@@ -7,11 +7,11 @@ import torch
 from transformers import Sam2Model
 from transformers.utils import logging
 
-from cosal.maps import resize
+from cosal.core.maps import resize
+from cosal.core.types import Array, Pixels
 from cosal.networks.placement import Placement, turn_on
 from cosal.networks.tensors import standardize
 from cosal.networks.weights import SAM, locate
-from cosal.values import Array, Pixels
 
 SIDE = 1024
 POINT, TOP_LEFT, BOTTOM_RIGHT = 1, 2, 3  # SAM's kinds of prompt.

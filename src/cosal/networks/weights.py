@@ -4,8 +4,8 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from cosal.errors import WeightsError
-from cosal.store.files import replacing
+from cosal.core.errors import WeightsError
+from cosal.core.files import replacing
 
 
 @dataclass(frozen=True)

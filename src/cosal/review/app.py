@@ -10,7 +10,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 
-from cosal.errors import CosalError, UnreadableImageError
+from cosal.core.errors import CosalError, UnreadableImageError
 from cosal.review.assistant import Assistant
 from cosal.review.corrections import ConflictError, Corrections
 from cosal.review.routes import make_routes

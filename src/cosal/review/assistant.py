@@ -15,16 +15,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cosal.api import DEFAULT_METHOD, Detector
-from cosal.errors import UnreadableImageError, UsageError
-from cosal.outputs.exports import Rendered, Renderer
-from cosal.outputs.format import Context, Options
-from cosal.pipeline import Encoded, Failure, Pipeline, Task, at_full_size
-from cosal.reading.images import check_unchanged
-from cosal.reading.photos import read_photo
+from cosal.core.errors import UnreadableImageError, UsageError
+from cosal.core.method import Prediction
+from cosal.core.records import Group, ImageRecord
+from cosal.core.types import Array, Pixels
+from cosal.core.workers import usable_cores
+from cosal.formats.exports import Rendered, Renderer
+from cosal.formats.format import Context, Options
+from cosal.formats.images import check_unchanged
+from cosal.formats.photos import read_photo
 from cosal.review.corrections import Corrections
 from cosal.review.drafts import Draft
-from cosal.values import Array, Entry, Group, Pixels, Prediction
-from cosal.workers import usable_cores
+from cosal.runs.pipeline import Encoded, Failure, Pipeline, Task, at_full_size
 
 if TYPE_CHECKING:
     from cosal.networks.sam import Sam
@@ -42,7 +44,7 @@ class Assistant:
         self._placement = self._detector().placement
         self._pipelines: dict[str, tuple[Detector, Pipeline]] = {}
         self._sam: Sam | None = None
-        self._embeddings: OrderedDict[Entry, Any] = OrderedDict()
+        self._embeddings: OrderedDict[ImageRecord, Any] = OrderedDict()
         self._embedding_lock, self._loading_lock = threading.Lock(), threading.Lock()
         self._chores: deque[Callable[[], object]] = deque([self._load_sam])
         self._wake, self._stopped = threading.Event(), False
@@ -59,53 +61,53 @@ class Assistant:
         self._corrections.finish(self._corrections.drafted())
         self._corrections.settle()
 
-    def prepare(self, group: Group, photos: Sequence[Entry]) -> None:
+    def prepare(self, group: Group, photos: Sequence[ImageRecord]) -> None:
         """Work on the first photo, then on what applying to the group needs, and then on the next photos."""
-        embed = [partial(self._embedding, entry) for entry in photos[: EMBEDDINGS // 2]]
-        encode = [partial(self._encode, entry) for entry in group.entries[:ENCODINGS]]
+        embed = [partial(self._embedding, record) for record in photos[: EMBEDDINGS // 2]]
+        encode = [partial(self._encode, record) for record in group.records[:ENCODINGS]]
         self.trouble = None
         self._chores = deque([*embed[:1], *encode[:40], *embed[1:], *encode[40:]])
         self._wake.set()
 
-    def is_ready(self, entry: Entry) -> bool:
-        return entry in self._embeddings
+    def is_ready(self, record: ImageRecord) -> bool:
+        return record in self._embeddings
 
-    def outline(self, entry: Entry, points: Array) -> tuple[Array, Array]:
+    def outline(self, record: ImageRecord, points: Array) -> tuple[Array, Array]:
         """It waits if the photo is not ready."""
-        return self._load_sam().outline(self._embedding(entry), points)
+        return self._load_sam().outline(self._embedding(record), points)
 
-    def spread(self, group: Group, method: str) -> tuple[list[Entry], list[Failure]]:
+    def spread(self, group: Group, method: str) -> tuple[list[ImageRecord], list[Failure]]:
         """Mark a group again from its labels. Returns the photos that changed, and those that failed."""
         labelled = self._corrections.with_labels(group)
-        if not any(entry.label for entry in labelled.entries):
+        if not any(record.label for record in labelled.records):
             raise UsageError("Correct or accept at least one photo of this group first.")
-        for entry in (entry for entry in labelled.entries if entry.label):
-            check_unchanged(entry)
+        for record in (record for record in labelled.records if record.label):
+            check_unchanged(record)
         detector, pipeline = self._pipeline(method)
         if method != self._corrections.method:
-            labelled = Group(group.name, tuple(replace(entry, proposals={}) for entry in labelled.entries))
+            labelled = Group(group.name, tuple(replace(record, proposals={}) for record in labelled.records))
         detector.check([labelled])
-        wanted = [entry for entry in labelled.entries if not entry.label]
-        originals = {entry.name: entry for entry in group.entries}
+        wanted = [record for record in labelled.records if not record.label]
+        originals = {record.name: record for record in group.records}
         pack = Renderer((), Context(self._corrections.root, Options(), {}))
 
-        def take(entry: Entry, prediction: Prediction, encoded: Encoded) -> Rendered | Draft:
+        def take(record: ImageRecord, prediction: Prediction, encoded: Encoded) -> Rendered | Draft:
             encoded = replace(encoded, encoding=None, preview=None)
 
             def finish() -> Rendered:
-                check_unchanged(entry)
-                return at_full_size(pack, entry, prediction, encoded)
+                check_unchanged(record)
+                return at_full_size(pack, record, prediction, encoded)
 
             if math.prod(encoded.shape) <= FINISHED_AT_ONCE or len(wanted) > ENCODINGS:  # Drafts take memory.
                 return finish()
-            check_unchanged(entry)
+            check_unchanged(record)
             return Draft(prediction, finish)
 
         chores, self._chores = self._chores, deque()
         with closing(pipeline.predict([Task(labelled, wanted)], take)) as stream:
-            outcomes = dict(zip((originals[entry.name] for entry in wanted), stream, strict=True))
+            outcomes = dict(zip((originals[record.name] for record in wanted), stream, strict=True))
         self._chores = self._chores or chores
-        results = {entry: each for entry, each in outcomes.items() if not isinstance(each, Failure)}
+        results = {record: each for record, each in outcomes.items() if not isinstance(each, Failure)}
         failures = [each for each in outcomes.values() if isinstance(each, Failure)]
         return self._corrections.apply(group, results), failures
 
@@ -133,9 +135,9 @@ class Assistant:
             if chore == self._corrections.settle:
                 settled = time.monotonic()
 
-    def _encode(self, entry: Entry) -> None:
+    def _encode(self, record: ImageRecord) -> None:
         is_own = self._corrections.method == DEFAULT_METHOD
-        self._pipeline(DEFAULT_METHOD)[1].encode(entry if is_own else replace(entry, proposals={}))
+        self._pipeline(DEFAULT_METHOD)[1].encode(record if is_own else replace(record, proposals={}))
 
     def _pipeline(self, method: str) -> tuple[Detector, Pipeline]:
         with self._loading_lock:
@@ -158,19 +160,19 @@ class Assistant:
                 self._sam = self._sam or Sam(self._placement)
         return self._sam
 
-    def _embedding(self, entry: Entry) -> Any:
-        if (known := self._embeddings.get(entry)) is None:
+    def _embedding(self, record: ImageRecord) -> Any:
+        if (known := self._embeddings.get(record)) is None:
             sam = self._load_sam()
             with self._embedding_lock:
-                known = self._embeddings.get(entry) or sam.embed(self.pixels(entry))
-                self._embeddings[entry] = known
+                known = self._embeddings.get(record) or sam.embed(self.pixels(record))
+                self._embeddings[record] = known
                 if len(self._embeddings) > EMBEDDINGS:
                     self._embeddings.popitem(last=False)
         with suppress(KeyError):
-            self._embeddings.move_to_end(entry)
+            self._embeddings.move_to_end(record)
         return known
 
 
-def _checked_pixels(entry: Entry, long_side: int) -> Pixels:
-    check_unchanged(entry)
-    return read_photo(entry.source, long_side).pixels
+def _checked_pixels(record: ImageRecord, long_side: int) -> Pixels:
+    check_unchanged(record)
+    return read_photo(record.source, long_side).pixels

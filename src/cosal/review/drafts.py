@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
-from cosal.maps import from_png, resize_mask
-from cosal.outputs.exports import Rendered
-from cosal.pictures import PREVIEW_SIDE
-from cosal.values import Mask, Prediction
+from cosal.core.maps import from_png, resize_mask
+from cosal.core.method import Prediction
+from cosal.core.pictures import PREVIEW_SIDE
+from cosal.core.types import Mask
+from cosal.formats.exports import Rendered
 
 SKETCH_SHAPE = PREVIEW_SIDE, PREVIEW_SIDE
 

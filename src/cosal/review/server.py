@@ -7,10 +7,10 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
-from cosal.errors import UsageError
-from cosal.outputs.run_folder import open_folder
+from cosal.core.errors import UsageError
 from cosal.review.assistant import Assistant
 from cosal.review.corrections import Corrections
+from cosal.runs.folder import open_folder
 
 
 def serve(output: Path, port: int, device: str, weights: Path | None, announce: Callable[[str], None]) -> None:

@@ -1,0 +1,14 @@
+from .api import Detector as Detector
+from .api import Model as Model
+from .api import detect as detect
+from .api import load as load
+from .core.errors import CosalError as CosalError
+from .core.errors import UnreadableImageError as UnreadableImageError
+from .core.errors import UsageError as UsageError
+from .core.errors import WeightsError as WeightsError
+from .core.instances import Instance as Instance
+from .core.result import Result as Result
+from .core.types import Box as Box
+from .metrics.evaluation import evaluate as evaluate
+from .runs.jobs import export as export
+from .runs.jobs import run as run

@@ -1,0 +1,69 @@
+"""A group's reference photos, reduced to their parts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cosal.consensus.description import PARTS, Description, unit
+from cosal.core.types import Array
+
+SAME_SHOT = 0.9  # Saved again, resized or cropped a little, a photo keeps a sameness above this.
+SAME_PHOTO = 0.99
+WHITENING = 0.15  # The power of each direction's variance that divides it. At 0.5, all would be equal.
+
+
+@dataclass(frozen=True, eq=False)
+class Gallery:
+    """Every array is photos x parts (x channels)."""
+
+    parts: Array
+    areas: Array
+    objectness: Array
+    colours: Array
+
+    @classmethod
+    def of(cls, photos: Sequence[Description]) -> "Gallery":
+        return cls(
+            np.stack([photo.parts for photo in photos]),
+            np.stack([photo.areas for photo in photos]),
+            np.stack([photo.part_means(photo.objectness) for photo in photos]),
+            np.stack([photo.part_colours() for photo in photos]),
+        )
+
+    def lens(self) -> Array:
+        """A matrix that damps the directions which all of a group's parts share, such as those of "kitchen"."""
+        shares = np.sqrt(self.areas) / np.sqrt(self.areas).sum()
+        rows = (self.parts * np.sqrt(shares)[..., None]).reshape(shares.size, -1)
+        variances, axes = np.linalg.eigh(rows.T @ rows)
+        return (axes * (variances + variances.mean()) ** -WHITENING) @ axes.T
+
+    def through(self, lens: Array) -> "Gallery":
+        return replace(self, parts=unit(self.parts.reshape(-1, len(lens)) @ lens).reshape(self.parts.shape))
+
+    def similarities(self, photo: Description) -> Array:
+        """Gallery photos x their parts x the photo's parts."""
+        return (self.parts.reshape(-1, self.parts.shape[2]) @ photo.parts.T).reshape(-1, PARTS, PARTS)
+
+    def sameness(self, photo: Description) -> Array:
+        """For each gallery photo, how fully it and `photo` match each other, in background and in objects."""
+        areas, similarities = photo.areas, self.similarities(photo)
+        ours = np.stack([areas, areas * (photo.part_means(photo.objectness) + 1e-3)])
+        theirs = np.stack([self.areas, self.areas * (self.objectness + 1e-3)])
+        found_there = ours @ similarities.max(axis=1).T / ours.sum(axis=1, keepdims=True)
+        found_here = (theirs * similarities.max(axis=2)).sum(axis=2) / theirs.sum(axis=2)
+        return np.minimum(found_there, found_here).min(axis=0)
+
+    def place_of(self, photo: Description, same_shot: float) -> int:
+        """The gallery's copy of this shot, or one past the last photo."""
+        return int(np.append(self.sameness(photo), same_shot).argmax())
+
+
+def sort_into_shots(photos: Sequence[Description]) -> list[list[int]]:
+    """Put each photo's index with that of the first earlier one that it is a near copy of."""
+    gallery = Gallery.of(photos)
+    shots: dict[int, list[int]] = {}
+    for index, photo in enumerate(photos):
+        sameness = gallery.sameness(photo)
+        shots.setdefault(next((first for first in shots if sameness[first] >= SAME_SHOT), index), []).append(index)
+    return list(shots.values())

@@ -1,0 +1,56 @@
+"""What a group has in common. Its size is bounded, whatever the group's."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from cosal.consensus.agreement import Agreement
+from cosal.consensus.correction import Correction
+from cosal.consensus.gallery import Gallery
+from cosal.core.types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    gallery: Gallery
+    same_shot: float
+    """The sameness from which a gallery photo is no evidence for a photo."""
+    agreement: Agreement
+    has_strays: bool = False
+    """Whether some photos plainly lacked the object in the last round."""
+    correction: Correction | None = None
+    edge_shift: float = 0.0
+
+    def to_arrays(self) -> dict[str, Array]:
+        """These names are the saved format. What follows from them is worked out again on loading."""
+        agreement = self.agreement
+        arrays = {
+            "same_shot": np.array([self.same_shot]),
+            "has_strays": np.array([self.has_strays]),
+            "edge_shift": np.array([self.edge_shift]),
+            "rounds": np.array([agreement.rounds]),
+            "lens": agreement.lens,
+            "seeds": agreement.anchor.weights,
+            "latest": agreement.latest.weights,
+        }
+        for title, part in (("gallery", self.gallery), ("correction", self.correction)):
+            arrays |= {f"{title}.{field.name}": getattr(part, field.name) for field in (fields(part) if part else ())}
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> "Model":
+        def part(title: str, kind: Any) -> Any:
+            return kind(*(arrays[f"{title}.{field.name}"] for field in fields(kind)))
+
+        gallery = part("gallery", Gallery)
+        agreement = Agreement.start(gallery, arrays["seeds"], arrays["lens"])
+        return cls(
+            gallery,
+            arrays["same_shot"].item(),
+            agreement.revised(arrays["latest"]) if arrays["rounds"].item() else agreement,
+            arrays["has_strays"].item(),
+            part("correction", Correction) if "correction.weights" in arrays else None,
+            arrays["edge_shift"].item(),
+        )

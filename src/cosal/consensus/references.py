@@ -1,0 +1,53 @@
+"""Choose the photos that a group's model is built from, and the seeds in them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from cosal.consensus.description import Description
+from cosal.consensus.gallery import SAME_PHOTO, SAME_SHOT, Gallery, sort_into_shots
+from cosal.consensus.seeds import are_on_backdrop, are_on_shared_object, find_seeds, follow_labels
+from cosal.core.method import labelled_first
+from cosal.core.types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class References:
+    indices: Sequence[int]
+    """Each one's place among all the photos."""
+    photos: Sequence[Description]
+    covers: Mapping[int, Array]
+    """For the labelled ones, the share of each patch that the label covers."""
+    same_shot: float
+    gallery: Gallery
+    seeds: Array
+
+
+def choose_references(photos: Sequence[Description], covers: Mapping[int, Array], limit: int) -> References | None:
+    """None if the photos are all one shot, or share only a backdrop, and no label shows an object."""
+    order = labelled_first([bool(covers[i].any()) if i in covers else None for i in range(len(photos))], limit)
+    shots = [[order[place] for place in shot] for shot in sort_into_shots([photos[index] for index in order])]
+    # Each shot counts once: its copies would make its background and distractors common.
+    firsts = {shot[0] for shot in shots}
+    distinct, burst = [index for index in order if index in firsts or index in covers], max(shots, key=len)
+
+    def references(indices: list[int], same_shot: float) -> References:
+        chosen = [photos[index] for index in indices[:limit]]
+        known = {place: covers[index] for place, index in enumerate(indices[:limit]) if index in covers}
+        gallery = Gallery.of(chosen)
+        shares = {place: chosen[place].part_means(cover) for place, cover in known.items()}
+        seeds = follow_labels(gallery, shares) if shares else find_seeds(gallery)
+        return References(indices[:limit], chosen, known, same_shot, gallery, seeds)
+
+    if any(cover.any() for cover in covers.values()):
+        # A photo is always judged by the others, so one that is alone stands in twice.
+        return (
+            references(distinct, SAME_SHOT)
+            if len(shots) > 1
+            else references(burst * (1 + (len(burst) == 1)), SAME_PHOTO)
+        )
+    if len(shots) < 2:
+        return None
+    found = references(distinct, SAME_SHOT)
+    if len(burst) > 1 and not are_on_shared_object(found.gallery, found.seeds):
+        found = references(burst, SAME_PHOTO)  # The group is one subject that barely moves, and some strays.
+    return None if are_on_backdrop(found.gallery, found.seeds) or not found.seeds.any() else found

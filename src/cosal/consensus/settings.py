@@ -1,0 +1,23 @@
+"""The settings of `consensus`."""
+
+from typing import ClassVar, Literal
+
+from pydantic import Field
+
+from cosal.core.method import Settings
+
+
+class ConsensusSettings(Settings):
+    quality: Literal["fast", "best"] = "fast"
+    assume_present: bool = False
+    """Mark the likeliest object in every photo, even where the common one seems absent."""
+    rounds: int = Field(2, ge=1, le=8)
+    """How often each photo is judged against the others' latest masks."""
+    references: int = Field(96, ge=2, le=256)
+    """The most photos that the group's model is built from. Larger groups are sampled by content."""
+
+    largest_group: ClassVar[None] = None
+
+    @property
+    def sample_size(self) -> int:
+        return 2 * self.references  # Near copies among them count once.

@@ -1,0 +1,1 @@
+"""The values and the arithmetic that every other package shares."""

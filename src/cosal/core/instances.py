@@ -1,0 +1,88 @@
+"""An instance is one object in one photo."""
+
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from cosal.core.maps import mask_to_box, resize_mask
+from cosal.core.types import Box, Mask, Shape
+
+# A speck is below both: this share of the photo, and this share of the mask's largest component.
+SPECK_OF_PHOTO, SPECK_OF_LARGEST = 0.0005, 0.1
+
+
+@dataclass(frozen=True)
+class Instance:
+    """An instance has a class, a score, a box and a mask. Its mask is kept compressed."""
+
+    category: str
+    """It is empty until the instance takes its photo's category."""
+    score: float
+    box: Box
+    area: int
+    """It counts the mask's pixels."""
+    shape: Shape = field(repr=False)
+    """This is the shape of its photo."""
+    packed: bytes = field(repr=False)
+
+    @classmethod
+    def of(cls, mask: Mask, category: str = "", score: float = 1.0) -> "Instance | None":
+        """Return the instance that a photo-sized mask shows, or None if the mask is empty."""
+        box = mask_to_box(mask)
+        return box and cls.within(box, mask[box.window], (mask.shape[0], mask.shape[1]), category, score)
+
+    @classmethod
+    def within(cls, box: Box, crop: Mask, shape: Shape, category: str = "", score: float = 1.0) -> "Instance":
+        """Return the instance whose mask is `crop` inside `box`, which must be tight."""
+        return cls(category, score, box, int(np.count_nonzero(crop)), shape, zlib.compress(np.packbits(crop).data, 1))
+
+    @property
+    def crop(self) -> Mask:
+        """Return the mask within the box, as a new array."""
+        height, width = self.box.shape
+        bits = np.unpackbits(np.frombuffer(zlib.decompress(self.packed), np.uint8), count=height * width)
+        return bits.reshape(height, width).view(bool)
+
+    @property
+    def mask(self) -> Mask:
+        """Return the mask at the photo's size, as a new array."""
+        return union([self], self.shape)
+
+    def resized(self, shape: Shape) -> "Instance | None":
+        """Return it in a copy of its photo at another size, or None if it vanishes there."""
+        return self if shape == self.shape else self.of(resize_mask(self.mask, shape), self.category, self.score)
+
+
+def union(instances: Iterable[Instance], shape: Shape) -> Mask:
+    mask = np.zeros(shape, bool)
+    for instance in instances:
+        mask[instance.box.window] |= instance.crop
+    return mask
+
+
+def connected_instances(mask: Mask, score: float = 1.0) -> tuple[list[Instance], list[tuple[Box, Mask]]]:
+    """Split a mask into its 8-connected components, largest first, and its specks, each as a box and a crop."""
+    whole = mask_to_box(mask)
+    if whole is None:
+        return [], []
+    # Tracing outlines and filling each is several times faster on a large mask than labelling every pixel.
+    window, components = mask[whole.window].view(np.uint8), []
+    contours, tree = cv2.findContours(window, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    outlines = [contour for contour, links in zip(contours, tree[0], strict=True) if links[3] < 0]
+    for outline in outlines:
+        x, y, width, height = cv2.boundingRect(outline)
+        crop = window[y : y + height, x : x + width]
+        if len(outlines) > 1:
+            crop = cv2.floodFill(crop.copy(), None, (outline[0, 0] - (x, y)).tolist(), 2, flags=8)[1] == 2
+        box = Box(whole.left + x, whole.top + y, whole.left + x + width, whole.top + y + height)
+        components.append((np.count_nonzero(crop), box, crop.view(bool)))
+    components.sort(key=lambda component: (-component[0], component[1]))
+    least = min(SPECK_OF_PHOTO * mask.size, SPECK_OF_LARGEST * components[0][0])
+    shape = mask.shape[0], mask.shape[1]
+    return (
+        [Instance.within(box, crop, shape, score=score) for area, box, crop in components if area >= least],
+        [(box, crop) for area, box, crop in components if area < least],
+    )

@@ -1,0 +1,113 @@
+"""Every method has the same three steps: encode a photo, fit the group, and predict a photo."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Protocol, TypeVar
+
+import numpy as np
+from propcache.api import cached_property  # Python 3.11's own lets one thread in at a time, across all instances.
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+from cosal.core.errors import UsageError
+from cosal.core.instances import Instance
+from cosal.core.records import Group
+from cosal.core.types import Map, Mask, Pixels
+from cosal.core.workers import Workers
+
+Encoding = TypeVar("Encoding")
+Model = TypeVar("Model")
+
+
+@dataclass(frozen=True, eq=False)
+class Photo:
+    """A method gets each photo at its working size and without a name, so no result can depend on one."""
+
+    pixels: Pixels
+    proposals: Mapping[str, Map] = field(default_factory=dict)
+    """These are the user's own saliency maps, at the size of `pixels`."""
+
+    @cached_property
+    def digest(self) -> bytes:
+        """Return a hash of the content, which orders a group and seeds the work on this photo."""
+        digest = hashlib.sha256(repr(self.pixels.shape).encode())
+        for array in (self.pixels, *self.proposals.values()):
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.digest()
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """A prediction is a method's answer for one photo, at the method's working size."""
+
+    map: Map
+    confidence: float
+    mask: Mask | None = None
+    """Only a method whose mask is not its map cut at one half gives one."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    note: str | None = None
+    instances: Sequence[Instance] = ()
+    """Without any, the mask's connected components are the instances. With some, the mask is their union."""
+
+
+def _split_commas(value: object) -> object:
+    return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
+
+
+COMMA_SEPARATED = BeforeValidator(_split_commas)
+
+
+def labelled_first(shows_object: Sequence[bool | None], room: int) -> list[int]:
+    """Return the order in which to take photos, by what their labels show. Empty labels get a quarter of the room."""
+    shown, empty, unknown = ([i for i, each in enumerate(shows_object) if each is kind] for kind in (True, False, None))
+    share = max(1, room // 4)
+    return shown + empty[:share] + unknown + empty[share:]
+
+
+class Settings(BaseModel):
+    """Each method's settings derive from this. Their fields are what `--set` reaches."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    largest_group: ClassVar[int | None] = 250
+    """Larger groups are refused before any work."""
+
+    @property
+    def sample_size(self) -> int | None:
+        """Return the most photos that `fit` needs, or None if its model serves only the photos that it was given."""
+        return None
+
+    def check_proposals(self, names: Sequence[str]) -> None:
+        """Refuse the user's own saliency maps, or the lack of them, where the method cannot work so."""
+        if names:
+            raise UsageError("this method takes no proposals")
+
+    def check_labels(self, group: Group) -> None:
+        """Refuse a group that lacks labels which the method needs."""
+
+
+class Method(Protocol[Encoding, Model]):
+    """A method finds the common object. It is built from its settings and a `Placement`.
+
+    `encode` and `predict` are called from several threads at once. No step reads or writes files, or prints.
+    """
+
+    @property
+    def working_side(self) -> int:
+        """Photos arrive with their longer side reduced to at most this."""
+
+    @property
+    def settings(self) -> Settings: ...
+
+    def encode(self, photo: Photo) -> Encoding:
+        """Do the costly work that needs one photo only."""
+
+    def fit(self, encodings: Sequence[Encoding], labels: Mapping[int, Mask], workers: Workers) -> Model:
+        """Find what the group has in common. The encodings are distinct, and ordered by their photos' digests.
+
+        `labels` has a mask at the working size for some of their indices. If the model has `details`, they join
+        those of each photo.
+        """
+
+    def predict(self, model: Model, encoding: Encoding) -> Prediction:
+        """Return one photo's answer."""

@@ -1,0 +1,68 @@
+"""An image record says where a photo is and what is known about it before it is read."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+
+from cosal.core.instances import Instance
+from cosal.core.maps import from_png, resize_mask, to_png
+from cosal.core.types import Mask, Shape, Source
+
+
+@dataclass(frozen=True)
+class Label:
+    """A label is a user's mask, of its photo's proportions and at any resolution."""
+
+    png: bytes = field(repr=False)
+    shows_object: bool
+    instances: tuple[Instance, ...] = ()
+    """These are the objects that its file tells apart, at the size of `png`. A plain mask has none."""
+
+    @classmethod
+    def of(cls, mask: Mask, instances: Sequence[Instance] = ()) -> "Label":
+        return cls(to_png(mask), bool(mask.any()), tuple(instances))
+
+    def mask(self, shape: Shape) -> Mask:
+        return resize_mask(from_png(self.png) > 0, shape)
+
+
+@dataclass(frozen=True, eq=False)
+class ImageRecord:
+    """A photo is known by its source and its content. Its group and category are assigned to it, and can change."""
+
+    source: Source
+    name: str
+    """Its outputs go to this path, below the folder of their kind and with an extension added."""
+    file_name: str = ""
+    """This is its path below the input."""
+    group: str = ""
+    category: str = ""
+    """Exports call its object this, unless an instance has a name of its own."""
+    split: str = ""
+    """It is `train`, `val` or `test` where the user's folders plainly say so."""
+    proposals: Mapping[str, Source] = field(default_factory=dict)
+    label: Label | None = None
+    digest: str | None = None
+    """This hash of its file is None until it is needed, and empty if the file cannot be read."""
+
+    @property
+    def path(self) -> Path | None:
+        return Path(self.source) if isinstance(self.source, str | PathLike) else None
+
+
+@dataclass(frozen=True)
+class Group:
+    """A group's photos share an object."""
+
+    name: str
+    """This is its folder, relative to the input. It is empty for the input's own photos."""
+    records: tuple[ImageRecord, ...]
+
+    @property
+    def title(self) -> str:
+        return self.name or "the input"
+
+
+def with_each(groups: Sequence[Group], change: Callable[[ImageRecord], ImageRecord]) -> list[Group]:
+    return [Group(group.name, tuple(map(change, group.records))) for group in groups]

@@ -1,0 +1,1 @@
+"""Photos and labels come in here, and exports go out."""

@@ -1,0 +1,53 @@
+"""Saved models: safetensors files, which hold numbers and text and no code."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from cosal.core.errors import UsageError
+from cosal.core.files import write_atomically
+from cosal.core.types import Array
+
+FORMAT = 1
+
+
+class Saved(NamedTuple):
+    method: str
+    settings: dict[str, Any]
+    descriptors: str
+    """The digest of the projections under which its features were taken."""
+    arrays: Mapping[str, Array]
+
+
+def write_model(path: Path, model: Saved) -> None:
+    check_model_path(path)
+    about = {"format": FORMAT, "method": model.method, "settings": model.settings, "descriptors": model.descriptors}
+    arrays = {name: np.ascontiguousarray(each) for name, each in model.arrays.items()}
+    write_atomically(path, save(arrays, {"cosal": json.dumps(about)}))
+
+
+def check_model_path(path: Path) -> None:
+    try:
+        if path.exists():
+            read_model(path)
+    except UsageError:
+        raise UsageError(f"{path} exists and is not a cosal model: choose another name") from None
+
+
+def read_model(path: Path) -> Saved:
+    if not path.is_file():
+        raise UsageError(f"{path} is not a file")
+    try:
+        with safe_open(path, "np") as file:
+            about, names = json.loads(file.metadata()["cosal"]), file.keys()
+            if about["format"] > FORMAT:
+                raise UsageError(f"{path} is from a newer cosal: upgrade this one")
+            arrays = {name: file.get_tensor(name) for name in names}
+            return Saved(about["method"], about["settings"], about["descriptors"], arrays)
+    except (SafetensorError, KeyError, TypeError, json.JSONDecodeError):
+        raise UsageError(f"{path} is not a cosal model, or is damaged") from None

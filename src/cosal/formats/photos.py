@@ -1,0 +1,104 @@
+"""Turn a source into upright 8-bit pixels."""
+
+import io
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageCms
+
+from cosal.core.maps import resize, shape_with_long_side
+from cosal.core.types import Array, Pixels, Shape, Source
+from cosal.formats.images import opened, orientation_of, stored_orientation, to_8_bit_depth, turned
+
+SIDEWAYS = (5, 6, 7, 8)
+
+
+class Decoded(NamedTuple):
+    pixels: Pixels
+    """In sRGB, with anything transparent laid on white."""
+    shape: Shape
+    """Of the upright photo at full size."""
+    has_alpha: bool
+
+
+def read_photo(source: Source, long_side: int | None = None) -> Decoded:
+    """The pixels are reduced to `long_side` if they are larger."""
+    with opened(source) as image:
+        full, profile = (image.height, image.width), image.info.get("icc_profile")
+        wanted = shape_with_long_side(full, min(long_side or max(full), max(full)))
+        if image.format in ("JPEG", "MPO"):
+            image.draft(None, wanted[::-1])  # It decodes several times faster at a fraction of its size.
+        plain, orientation = to_8_bit_depth(image), orientation_of(image)
+        has_alpha = plain.has_transparency_data
+        plain = _on_white(plain)
+        if plain.size != wanted[::-1]:
+            plain = Image.frombytes(plain.mode, wanted[::-1], resize(np.asarray(plain), wanted).tobytes())
+        pixels = np.asarray(turned(_to_srgb(plain, profile), orientation))
+    return Decoded(pixels, full[::-1] if orientation in SIDEWAYS else full, has_alpha)
+
+
+def read_unmanaged(source: Source) -> Image.Image:
+    """The upright photo as RGB, without the time that its profile would take: enough to find edges by."""
+    with opened(source) as image:
+        plain, orientation = to_8_bit_depth(image), orientation_of(image)
+        plain.load()
+        return turned(_to_srgb(_on_white(plain), None), orientation)
+
+
+def read_shape(source: Source) -> Shape:
+    """Of the upright photo, decoding as little as its format allows."""
+    with opened(source) as image:
+        width, height = image.size
+        return (width, height) if orientation_of(image) in SIDEWAYS else (height, width)
+
+
+def read_stored_orientation(source: Source) -> int:
+    """How the upright photo is turned from what a program sees that ignores EXIF."""
+    with opened(source) as image:
+        return stored_orientation(image)
+
+
+def read_opacity(source: Source) -> Array:
+    with opened(source) as image:
+        plain, orientation = to_8_bit_depth(image), orientation_of(image)
+        return np.asarray(turned(plain.convert("RGBA").getchannel("A"), orientation))
+
+
+def read_own_colours(source: Source) -> tuple[Image.Image, bytes | None]:
+    """The photo as RGBA with its values unchanged, and their profile. Grey and CMYK become sRGB."""
+    with opened(source) as image:
+        profile = image.info.get("icc_profile")
+        plain, orientation = to_8_bit_depth(image), orientation_of(image)
+        if plain.mode in ("CMYK", "L") or (profile and profile[16:20] != b"RGB "):
+            plain, profile = plain if plain.has_transparency_data else _to_srgb(_on_white(plain), profile), None
+        return turned(plain.convert("RGBA"), orientation), profile
+
+
+def _on_white(image: Image.Image) -> Image.Image:
+    """As RGB, CMYK or grey."""
+    if not image.has_transparency_data:
+        return image if image.mode in ("RGB", "CMYK", "L") else image.convert("RGB")
+    page, top = Image.new("RGB", image.size, "white"), image if image.mode == "RGBA" else image.convert("RGBA")
+    page.paste(top, mask=top)
+    return page
+
+
+def _to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
+    if transform := profile and _transform(profile, image.mode):
+        return transform.apply(image)
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+@lru_cache(8)
+def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    try:
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        if "sRGB" in ImageCms.getProfileDescription(source):
+            return None
+        # Without its one-pixel cache, a transform can serve several threads.
+        return ImageCms.buildTransform(
+            source, ImageCms.createProfile("sRGB"), mode, "RGB", flags=ImageCms.Flags.NOCACHE
+        )
+    except (OSError, ImageCms.PyCMSError):
+        return None  # Viewers too show a photo whose profile is broken, as if it had none.

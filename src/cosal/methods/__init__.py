@@ -1,1 +1,0 @@
-"""Methods: one folder each, all behind `protocol.Method`."""

@@ -1,0 +1,1 @@
+"""SAEF, STCNN, FASS and the baselines live here, with all that only they use."""

@@ -1,0 +1,1 @@
+"""These networks serve only the papers' methods."""

@@ -1,1 +1,0 @@
-"""Find groups, and turn files into upright 8-bit sRGB photos, maps and masks."""

@@ -1,0 +1,1 @@
+"""A run takes groups from files to files, and keeps its folder sound."""

@@ -1,0 +1,236 @@
+"""Take groups through a method's three steps, with every core busy and only a sample of each group in memory."""
+
+import math
+import threading
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from itertools import islice
+from typing import Any, TypeVar
+
+import numpy as np
+
+from cosal.core.errors import CosalError, UnreadableImageError
+from cosal.core.maps import reduced, resize
+from cosal.core.method import Method, Photo, Prediction, labelled_first
+from cosal.core.pictures import PREVIEW_SIDE, PREVIEW_SOURCE_SIDE
+from cosal.core.records import Group, ImageRecord
+from cosal.core.result import Result
+from cosal.core.types import Map, Mask, Pixels, Shape, Source
+from cosal.core.workers import FULL_SIZE_PIXELS, Progress, Workers, ahead, ignore_progress, threads_a_task
+from cosal.formats.images import content_digest
+from cosal.formats.masks import read_map
+from cosal.formats.photos import read_photo
+from cosal.runs.results import full_size_result, labelled_result, with_categories
+
+SMALL_GROUP = 8  # Such groups are fitted side by side, on one core each.
+
+Delivered = TypeVar("Delivered")
+Deliver = Callable[[ImageRecord, Result, Mask, Pixels | None], Delivered]
+"""It also gets the unpacked mask and maybe a preview. It runs on the workers, so that rendering overlaps the rest."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    record: ImageRecord
+    error: Exception
+    unread: bool = False
+    """Whether it failed before it could have a say in its group's model."""
+
+    @property
+    def reason(self) -> str:
+        if isinstance(self.error, UnreadableImageError):
+            return self.error.reason
+        return str(self.error) if isinstance(self.error, CosalError) else f"{type(self.error).__name__}: {self.error}"
+
+    @property
+    def is_lasting(self) -> bool:
+        """Whether the same file would only fail again."""
+        return isinstance(self.error, UnreadableImageError) and self.error.lasting
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    model: Any
+
+
+@dataclass(frozen=True)
+class Task:
+    group: Group
+    wanted: Sequence[ImageRecord]
+    """The photos to mark."""
+    fitted: Fitted | None = None
+    """A model to use in place of one fitted on the group."""
+
+
+@dataclass(frozen=True)
+class Encoded:
+    shape: Shape
+    has_alpha: bool
+    working_shape: Shape
+    preview: Pixels | None
+    digest: bytes
+    encoding: Any
+    """None for a photo of one flat colour, which shows no object."""
+
+
+Sample = dict[ImageRecord, Encoded | Exception]
+Take = Callable[[ImageRecord, Prediction, Encoded], Delivered]
+
+
+class Pipeline:
+    def __init__(
+        self,
+        method: Method[Any, Any],
+        progress: Progress = ignore_progress,
+        workers: Workers | None = None,
+        remembered: int = 0,
+    ) -> None:
+        """`remembered` is the number of files whose encodings are kept for later calls."""
+        self.method, self.progress, self.workers = method, progress, workers or Workers()
+        self._encode: Callable[..., Encoded] = lru_cache(remembered)(self._read_and_encode)
+
+    def fit(self, group: Group) -> tuple[Fitted, list[Failure]]:
+        records = sample_of(group, self.method.settings.sample_size)
+        workers = replace(self.workers, progress=self.progress)
+        sample = dict(zip(records, workers.map("reading", self.encode, records), strict=True))
+        with threads_a_task(1):  # As in `run`, so that the sums come out the same.
+            fitted = self._fit(sample, workers)
+        return fitted, [Failure(record, each) for record, each in sample.items() if isinstance(each, Exception)]
+
+    def run(self, tasks: Sequence[Task], deliver: Deliver[Delivered]) -> Generator[Delivered | Failure, None, None]:
+        """Yield one outcome for each wanted photo, in order. A group that fails does not stop the others."""
+        return self.predict(tasks, partial(at_full_size, deliver))
+
+    def predict(self, tasks: Sequence[Task], take: Take[Delivered]) -> Generator[Delivered | Failure, None, None]:
+        """As `run`, but it stops at the method's working size."""
+        cores, stopped = self.workers.count, threading.Event()
+        size = self.method.settings.sample_size
+        samples = [[] if task.fitted else sample_of(task.group, size) for task in tasks]
+
+        def report(stage: str, done: int, total: int) -> None:
+            if stopped.is_set():  # After Ctrl-C, nobody should wait for a long fit.
+                raise CancelledError
+            self.progress(stage, done, total)
+
+        def is_small(sample: Sample) -> bool:
+            return len(sample) <= SMALL_GROUP and size is not None
+
+        def gather(encodings: Iterator[Encoded | Exception]) -> Iterator[tuple[Task, Sample]]:
+            for task, records in zip(tasks, samples, strict=True):
+                sample: Sample = {}
+                for record, encoded in zip(records, islice(encodings, len(records)), strict=True):
+                    sample[record] = encoded
+                    self.progress("reading", len(sample), len(records))
+                yield task, sample
+
+        def fit(gathered: tuple[Task, Sample]) -> tuple[Task, Sample, Fitted | Exception]:
+            task, sample = gathered
+            try:
+                return task, sample, task.fitted or self._fit(sample, Workers(report, 1 if is_small(sample) else cores))
+            except Exception as error:
+                return task, sample, error
+
+        def finish(item: tuple[ImageRecord, Encoded | Exception | None, Fitted | Exception]) -> Delivered | Failure:
+            record, encoded, fitted = item
+            try:
+                return self._finish(record, encoded or self.encode(record), fitted, take)
+            except Exception as error:
+                return Failure(record, error)
+
+        # The three steps share one pool, so that one group's encoding fills the cores during another's fit.
+        with self.workers.pool() as pool:
+            try:
+                encodings = ahead(pool, self.encode, (record for records in samples for record in records), 3 * cores)
+                models = ahead(pool, fit, gather(encodings), cores, lambda pair: 1 if is_small(pair[1]) else math.inf)
+                items = (
+                    (record, sample.pop(record, None), fitted)
+                    for task, sample, fitted in models
+                    for record in task.wanted
+                )
+                yield from ahead(pool, finish, items, 3 * cores)
+            finally:
+                stopped.set()
+
+    def encode(self, record: ImageRecord) -> Encoded | Exception:
+        try:
+            return self._encode(record.source, *record.proposals.items())
+        except Exception as error:
+            return error
+
+    def _read_and_encode(self, source: Source, *proposals: tuple[str, Source]) -> Encoded:
+        side = self.method.working_side
+        pixels, shape, has_alpha = read_photo(source, side)
+        working_shape = pixels.shape[0], pixels.shape[1]
+        photo = Photo(pixels, {name: _read_proposal(each, working_shape) for name, each in proposals})
+        encoding = None if _is_flat(pixels) else self.method.encode(photo)
+        preview = reduced(pixels, PREVIEW_SIDE) if side == PREVIEW_SOURCE_SIDE else None
+        return Encoded(shape, has_alpha, working_shape, preview, photo.digest, encoding)
+
+    def _fit(self, sample: Sample, workers: Workers) -> Fitted:
+        # Going by content makes the result independent of order and names, and counts a duplicate once.
+        usable = {
+            record: each for record, each in sample.items() if isinstance(each, Encoded) and each.encoding is not None
+        }
+        distinct = {each.digest: each.encoding for each in usable.values()}
+        places = {digest: place for place, digest in enumerate(sorted(distinct))}
+        drawn = [
+            (record.label, places[each.digest], each.working_shape) for record, each in usable.items() if record.label
+        ]
+        drawn.sort(key=lambda each: each[0].png)
+        labels: dict[int, Mask] = {place: label.mask(shape) for label, place, shape in drawn}
+        encodings = [distinct[digest] for digest in places]
+        return Fitted(self.method.fit(encodings, dict(sorted(labels.items())), workers) if encodings else None)
+
+    def _finish(
+        self, record: ImageRecord, encoded: Encoded | Exception, fitted: Fitted | Exception, take: Take[Delivered]
+    ) -> Delivered | Failure:
+        if isinstance(encoded, Exception):
+            return Failure(record, encoded, unread=True)
+        if isinstance(fitted, Exception):
+            return Failure(record, fitted)
+        shared = getattr(fitted.model, "details", {})
+        is_blank = record.label or encoded.encoding is None
+        prediction = _NOTHING if is_blank else self.method.predict(fitted.model, encoded.encoding)
+        return take(record, replace(prediction, details={**shared, **prediction.details}), encoded)
+
+
+def at_full_size(
+    deliver: Deliver[Delivered], record: ImageRecord, prediction: Prediction, encoded: Encoded
+) -> Delivered:
+    with FULL_SIZE_PIXELS.taking(math.prod(encoded.shape)):
+        if record.label:
+            result, mask = labelled_result(record.label, record, encoded.shape, prediction.details)
+        else:
+            result, mask = full_size_result(prediction, record, encoded.shape, encoded.has_alpha)
+        return deliver(record, with_categories(result, record), mask, encoded.preview)
+
+
+def sample_of(group: Group, size: int | None) -> Sequence[ImageRecord]:
+    """The photos to fit on: labelled ones first, and then by content, so that names and order have no say."""
+    records = group.records
+    if size is None or len(records) <= size:
+        return records
+    unknown = [record for record in records if record.digest is None]
+    digests = dict(zip(unknown, Workers().quietly(lambda record: content_digest(record.source), unknown), strict=True))
+    distinct = {(not record.label, record.digest or digests.get(record, "")): record for record in records}
+    ranked = [distinct[key] for key in sorted(distinct)]
+    return [
+        ranked[i]
+        for i in labelled_first([each.label.shows_object if each.label else None for each in ranked], size)[:size]
+    ]
+
+
+_NOTHING = Prediction(np.zeros((1, 1), np.float32), confidence=0.0)
+
+
+def _is_flat(pixels: Pixels) -> bool:
+    return bool((pixels[0] == pixels[0, 0]).all() and (pixels == pixels[0]).all())
+
+
+def _read_proposal(source: Source, shape: Shape) -> Map:
+    try:
+        return resize(read_map(source) / np.float32(255), shape)
+    except UnreadableImageError as error:
+        raise UnreadableImageError(source, f"its proposal cannot be read ({error})", error.lasting) from error

@@ -1,1 +1,0 @@
-"""State on disk."""
