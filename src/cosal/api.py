@@ -124,7 +124,7 @@ class Detector:
         fitted, failures = Pipeline(self.method, progress).fit(groups[0])
         for failure in failures:
             _skip_or_raise(failure, photos)
-        if fitted.model is None:
+        if not fitted.model:
             raise UsageError("these photos share no object to learn: give at least two different ones, or a label")
         return Model(self, fitted)
 

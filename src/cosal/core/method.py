@@ -72,6 +72,9 @@ class Settings(BaseModel):
     largest_group: ClassVar[int | None] = 250
     """Larger groups are refused before any work."""
 
+    least_short_side: ClassVar[int] = 0
+    """A long photo keeps this many pixels on its short side, even if it then exceeds the method's working side."""
+
     @property
     def sample_size(self) -> int | None:
         """Return the most photos that `fit` needs, or None if its model serves only the photos that it was given."""

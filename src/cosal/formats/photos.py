@@ -22,11 +22,12 @@ class Decoded(NamedTuple):
     has_alpha: bool
 
 
-def read_photo(source: Source, long_side: int | None = None) -> Decoded:
-    """The pixels are reduced to `long_side` if they are larger."""
+def read_photo(source: Source, long_side: int | None = None, least_short_side: int = 0) -> Decoded:
+    """Read a photo, reduced to `long_side` unless that would take its short side below `least_short_side`."""
     with opened(source) as image:
         full, profile = (image.height, image.width), image.info.get("icc_profile")
-        wanted = shape_with_long_side(full, min(long_side or max(full), max(full)))
+        side = max(long_side or max(full), least_short_side * max(full) // min(full))
+        wanted = shape_with_long_side(full, min(side, max(full)))
         if image.format in ("JPEG", "MPO"):
             image.draft(None, wanted[::-1])  # It decodes several times faster at a fraction of its size.
         plain, orientation = to_8_bit_depth(image), orientation_of(image)

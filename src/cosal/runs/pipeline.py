@@ -161,11 +161,11 @@ class Pipeline:
 
     def _read_and_encode(self, source: Source, *proposals: tuple[str, Source]) -> Encoded:
         side = self.method.working_side
-        pixels, shape, has_alpha = read_photo(source, side)
+        pixels, shape, has_alpha = read_photo(source, side, self.method.settings.least_short_side)
         working_shape = pixels.shape[0], pixels.shape[1]
         photo = Photo(pixels, {name: _read_proposal(each, working_shape) for name, each in proposals})
         encoding = None if _is_flat(pixels) else self.method.encode(photo)
-        preview = reduced(pixels, PREVIEW_SIDE) if side == PREVIEW_SOURCE_SIDE else None
+        preview = reduced(pixels, PREVIEW_SIDE) if max(working_shape) <= side == PREVIEW_SOURCE_SIDE else None
         return Encoded(shape, has_alpha, working_shape, preview, photo.digest, encoding)
 
     def _fit(self, sample: Sample, workers: Workers) -> Fitted:
