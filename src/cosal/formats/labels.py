@@ -28,10 +28,15 @@ Labels = str | PathLike[str] | Mapping[Any, Source] | Sequence[Source | None]
 """A folder that mirrors the input, a COCO file, masks by index, path or name, or a mask or None for each photo."""
 
 
-@dataclass(frozen=True)
-class _Match:
-    record: ImageRecord
+@dataclass(frozen=True, eq=False)
+class LabelMatch:
+    """This is one label, with the photo that it names."""
+
+    record: ImageRecord | None
     origin: str
+    """Messages call the label this."""
+    key: str
+    """It tells a COCO file's labels apart by their photos' file names, and is empty for other files."""
     content: "Source | Drawing"
 
 
@@ -79,6 +84,44 @@ class _Index:
         return found[0] if found else None
 
 
+def label_files(folder: Path, skip: Skip = lambda folder: False) -> list[Path]:
+    """Return the images and JSON files below a folder."""
+    files = (path for _, inside in walk(folder, skip) for path in inside)
+    return [path for path in files if (not skip(path) if path.suffix.lower() == ".json" else is_image(path))]
+
+
+class LabelReader:
+    """It matches label files to photos, and reads them."""
+
+    def __init__(self, groups: Sequence[Group], chosen: Collection[str] = ()) -> None:
+        self._index, self._chosen = _Index(groups), chosen
+
+    def match(self, file: Path, root: Path) -> list[LabelMatch]:
+        """Return a match for each label in a file that lies below `root`."""
+        index, own_name = self._index, _stem(file.name if file == root else file.relative_to(root).as_posix())
+        if file.suffix.lower() != ".json":
+            return [] if index.holds(file) else [LabelMatch(index.find(own_name, str(file)), str(file), "", file)]
+        from cosal.formats.annotations import read_drawings
+
+        if not file.stat().st_size and not index.find(own_name, str(file)):
+            return []
+        return [
+            LabelMatch(
+                index.find(each.photo or own_name, each.origin, bool(each.photo)), each.origin, each.photo or "", each
+            )
+            for each in read_drawings(file) or []
+        ]
+
+    def read(self, match: LabelMatch, record: ImageRecord) -> Label:
+        """Return a label as that of `record`, whichever photo it names."""
+        return _read(replace(match, record=record), self._chosen)[0]
+
+
+def with_label_categories(groups: Sequence[Group]) -> list[Group]:
+    """Give each group the name of the one class that its labels show."""
+    return list(groups)
+
+
 def with_labels(
     groups: Sequence[Group],
     labels: Labels,
@@ -97,8 +140,10 @@ def with_labels(
                 f"there are {len(labels)} labels for {len(index.records)} photos: give None for those without"
             )
         labels = {place: label for place, label in enumerate(labels) if label is not None}
-    found = _in_mapping(labels, index) if isinstance(labels, Mapping) else _on_disk(Path(labels), index, skip)
-    matches: dict[ImageRecord, _Match] = {}
+    found = (
+        _in_mapping(labels, index) if isinstance(labels, Mapping) else _on_disk(Path(labels), LabelReader(groups), skip)
+    )
+    matches: dict[ImageRecord, LabelMatch] = {}
     for record, origin, content in found:
         if record is None and are_corrections:
             logging.getLogger(__name__).warning("label %s matches no photo, and is not used", origin)
@@ -110,11 +155,11 @@ def with_labels(
             and are_corrections
             and any(each.endswith(".png") for each in (origin, matches[record].origin))
         ):
-            matches[record] = _Match(record, origin, content) if origin.endswith(".png") else matches[record]
+            matches[record] = LabelMatch(record, origin, "", content) if origin.endswith(".png") else matches[record]
         elif record in matches:
             raise UsageError(f"{record.source} has two labels, {matches[record].origin} and {origin}: remove one")
         else:
-            matches[record] = _Match(record, origin, content)
+            matches[record] = LabelMatch(record, origin, "", content)
     if not matches and not are_corrections and not isinstance(labels, Mapping):
         raise UsageError(f"{labels} holds no labels: give masks, LabelMe files or a COCO file")
     read = dict(zip(matches, Workers().quietly(partial(_read, chosen=chosen), list(matches.values())), strict=True))
@@ -147,24 +192,16 @@ def _in_mapping(labels: Mapping[Any, Source], index: _Index) -> _Found:
             yield by_path.get(Path(key)) or index.find(str(key), str(key), anywhere=True), str(key), mask
 
 
-def _on_disk(root: Path, index: _Index, skip: Skip) -> _Found:
+def _on_disk(root: Path, reader: LabelReader, skip: Skip) -> _Found:
     if not root.exists():
         raise UsageError(f"{root} does not exist")
-    for folder, files in walk(root, skip) if root.is_dir() else [("", [root])]:
-        for path in (path for path in files if path.suffix.lower() == ".json" and (path == root or not skip(path))):
-            from cosal.formats.annotations import read_drawings
-
-            own_name = str(PurePosixPath(folder, path.stem))
-            is_stray = not path.stat().st_size and not index.find(own_name, str(path))
-            for drawing in [] if is_stray else read_drawings(path) or []:
-                name = drawing.photo or own_name
-                yield index.find(name, drawing.origin, anywhere=drawing.photo is not None), drawing.origin, drawing
-        for path in filter(is_image, files):
-            if not index.holds(path):
-                yield index.find(str(PurePosixPath(folder, path.stem)), str(path)), str(path), path
+    for file in label_files(root, skip) if root.is_dir() else [root]:
+        for match in reader.match(file, root):
+            yield match.record, match.origin, match.content
 
 
-def _read(match: _Match, chosen: Collection[str]) -> tuple[Label, _Classes]:
+def _read(match: LabelMatch, chosen: Collection[str]) -> tuple[Label, _Classes]:
+    assert match.record
     content: Any = match.content
     try:
         if hasattr(content, "classes"):
