@@ -4,11 +4,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from composites import BACKDROPS, SCENES, compose
 from hypothesis import settings
 from PIL import Image
 
 import cosal
-from cosal.cli.demo import BACKDROPS, SCENES, compose
 
 settings.register_profile("quick", max_examples=30, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")

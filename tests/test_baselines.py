@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from composites import compose
 
 import cosal
-from cosal.cli.demo import compose
 from cosal.core.maps import jaccard
 from cosal.papers.baselines.cbcs import SIDE, cluster_saliency
 from cosal.papers.baselines.fusion import sparse_residual

@@ -5,10 +5,10 @@ import sys
 import cv2
 import numpy as np
 import pytest
+from composites import BACKDROPS, compose
 from PIL import Image
 
 import cosal
-from cosal.cli.demo import BACKDROPS, compose
 from cosal.consensus.description import unit
 from cosal.core.maps import jaccard, resize
 from cosal.formats.masks import read_mask

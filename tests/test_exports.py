@@ -8,6 +8,7 @@ import pycolmap
 import pytest
 import supervision
 import yaml
+from composites import compose
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
@@ -15,7 +16,6 @@ from pycocotools.coco import COCO
 from test_photo_formats import exif, stored_for, swapped_profile
 
 import cosal
-from cosal.cli.demo import compose
 from cosal.core.instances import connected_instances
 from cosal.core.maps import jaccard
 from cosal.core.polygons import polygon_of

@@ -4,10 +4,10 @@ import json
 
 import numpy as np
 import pytest
+from composites import compose
 from PIL import Image
 
 import cosal
-from cosal.cli.demo import compose
 from cosal.consensus.correction import fit_logistic
 from cosal.core.maps import jaccard
 from cosal.formats.masks import read_mask

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from composites import compose
 from scipy.sparse import csgraph
 
-from cosal.cli.demo import compose
 from cosal.core.maps import jaccard, otsu_level
 from cosal.core.method import Photo
 from cosal.networks.placement import Placement

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import torch
+from composites import SCENES, compose
 
 import cosal
-from cosal.cli.demo import SCENES, compose
 from cosal.core.maps import jaccard, resize
 from cosal.core.method import Photo
 from cosal.core.workers import Workers

@@ -12,12 +12,12 @@ import numpy as np
 import pytest
 import ray
 import torch
+from composites import compose
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 from test_nothing_lost import contents
 
 import cosal
-from cosal.cli.demo import compose
 from cosal.core.maps import jaccard
 from cosal.core.workers import Budget, Workers
 from cosal.formats.format import Marked
