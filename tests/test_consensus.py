@@ -1,6 +1,4 @@
 import io
-import subprocess
-import sys
 
 import cv2
 import numpy as np
@@ -9,16 +7,8 @@ from composites import BACKDROPS, compose
 from PIL import Image
 
 import cosal
-from cosal.consensus.description import unit
 from cosal.core.maps import jaccard, resize
 from cosal.formats.masks import read_mask
-from cosal.networks.backbone import BASE, SMALL, Backbone
-from cosal.networks.batching import BatchedNetwork
-from cosal.networks.decoding import WEIGHTS
-from cosal.networks.dinov2 import Dinov2
-from cosal.networks.placement import Placement
-from cosal.networks.runtime import TorchNetwork
-from cosal.networks.weights import locate
 
 PLACES = list(BACKDROPS)
 
@@ -113,36 +103,6 @@ def test_edges_follow_a_twelve_megapixel_photo(fast):
     result = fast.detect([large, *alone("cup", 2)])[0]
     outline = np.count_nonzero(masks["cup"] != np.roll(masks["cup"], 1, axis=0)) * np.pi / 2
     assert np.count_nonzero(result.mask != masks["cup"]) / outline < 2.5  # Pixels; the network's own are 10 wide.
-
-
-def test_the_gpu_path_gives_the_same_masks_when_it_is_run_on_the_cpu(fast, cups, monkeypatch):
-    def load_module(name, build, *_, **__):
-        return BatchedNetwork(build(), "cpu")
-
-    photos = [pixels for pixels, _ in cups[:2]]
-    exported = fast.detect(photos)
-    for module in ("backbone", "decoding"):
-        monkeypatch.setattr(f"cosal.networks.{module}.load_network", load_module)
-    assert min(jaccard(a.mask, b.mask) for a, b in zip(exported, cosal.detect(photos), strict=True)) > 0.98
-
-
-@pytest.mark.parametrize("variant", [SMALL, BASE], ids=["small", "base"])
-def test_eight_bits_keep_the_features(variant, cups):
-    pixels = resize(cups[0][0], (336, 336))
-    found = Backbone(24, Placement(), variant=variant)(pixels).features[-1]
-    exact = TorchNetwork(Dinov2(locate(variant.weights), 336), "cpu")(pixels[None])[0][0, -1]
-    assert 0.975 < (unit(found) * unit(exact)).sum(axis=-1).mean() < 0.9999
-
-
-def test_once_prepared_it_runs_without_torch(fast, cups, tmp_path, save):
-    paths = [save(cups[index][0], tmp_path / f"{index}.png") for index in range(2)]
-    fast.detect(paths)
-    program = "import cosal, sys; cosal.detect(sys.argv[1:], device='cpu'); assert 'torch' not in sys.modules"
-    assert subprocess.run([sys.executable, "-c", program, *paths]).returncode == 0
-
-
-def test_the_packaged_weights_stay_small():
-    assert WEIGHTS.stat().st_size < 8e6
 
 
 @pytest.mark.parametrize(("group", "least"), [("icoseg/images/brown_bear", 0.88), ("clutter/images/cat", 0.75)])

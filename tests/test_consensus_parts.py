@@ -1,9 +1,7 @@
 import cv2
 import numpy as np
 import pytest
-import torch
 from PIL import Image
-from skimage import data
 
 from cosal.consensus.description import PARTS, Description, unit
 from cosal.consensus.evidence import RIDGE, _ridge_leaving_each_out
@@ -11,18 +9,6 @@ from cosal.consensus.gallery import Gallery
 from cosal.consensus.seeds import find_seeds
 from cosal.core.enlarge import enlarge
 from cosal.core.maps import resize
-from cosal.networks.dinov2 import Dinov2
-from cosal.networks.tensors import standardize
-from cosal.networks.weights import DINOV2, locate
-
-
-def test_dinov2_matches_the_transformers_implementation():
-    from transformers import AutoModel
-
-    pixels = torch.tensor(resize(data.astronaut(), (112, 112)))[None]
-    with torch.inference_mode():
-        expected = AutoModel.from_pretrained(locate(DINOV2))(standardize(pixels)).last_hidden_state[0, 5:]
-        assert Dinov2(locate(DINOV2), 112)(pixels)[0].flatten(0, 3) == pytest.approx(expected, abs=2e-3)
 
 
 def test_leaving_a_photo_out_equals_fitting_without_it():

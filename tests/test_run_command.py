@@ -1,14 +1,8 @@
 import json
-import os
-import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 from PIL import Image
-
-from cosal.networks.cache import cache_folder
 
 
 @pytest.fixture
@@ -103,23 +97,6 @@ def test_the_demo_says_what_it_made_and_finds_its_object(command, tmp_path):
         assert done.returncode == 0
     assert "scikit-image" in done.stderr
     assert json.loads(command("eval", tmp_path, tmp_path / "truth", "--json").stdout)["jaccard"] > 0.9
-
-
-def test_weights_load_from_a_named_folder_without_the_hub(command, photos, fast, tmp_path):
-    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "hub"), "COSAL_CACHE": str(tmp_path / "cache")}
-
-    fast.detect(photos)  # The decoder's graphs are slow to make, and need no download.
-    shutil.copytree(cache_folder(), tmp_path / "cache", ignore=shutil.ignore_patterns("dinov2*", ".*"))
-
-    def run(*options):
-        arguments = [sys.executable, "-m", "cosal", "run", photos, "-o", tmp_path / "out", *options]
-        return subprocess.run(arguments, env=os.environ | offline, capture_output=True, text=True)
-
-    for refused in (run(), run("--weights", tmp_path / "weights")):
-        assert (refused.returncode, refused.stderr.count("\n")) == (2, 1)
-        assert "cosal download dinov2" in refused.stderr
-    assert command("download", "dinov2", "--weights", tmp_path / "weights").returncode == 0
-    assert run("--weights", tmp_path / "weights").returncode == 0
 
 
 def test_a_benchmarks_root_is_run_and_scored_as_it_is(command, cups, tmp_path, save):

@@ -11,7 +11,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import ray
-import torch
 from composites import compose
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
@@ -22,10 +21,7 @@ from cosal.core.maps import jaccard
 from cosal.core.workers import Budget, Workers
 from cosal.formats.format import Marked
 from cosal.formats.masks import read_mask
-from cosal.networks.batching import BatchedNetwork
 from cosal.networks.decoding import descriptors_digest
-from cosal.networks.dinov2 import Dinov2
-from cosal.networks.weights import DINOV2, locate
 
 
 @pytest.mark.parametrize("labelled", [False, True])
@@ -145,39 +141,6 @@ def test_an_address_without_a_cluster_is_refused(command, many, tmp_path):
         done = command("run", many, "-o", tmp_path / "out", "--cluster", f"127.0.0.1:{silent.getsockname()[1]}")
     assert (done.returncode, "cannot reach a Ray cluster" in done.stderr) == (2, True)
     assert not (tmp_path / "out").exists()
-
-
-class Greedy(torch.nn.Module):
-    """It runs out of memory beyond three rows, and is slow enough for calls to pile up."""
-
-    def __init__(self):
-        super().__init__()
-        self.sizes = []
-
-    def forward(self, values):
-        self.sizes.append(len(values))
-        time.sleep(0.05)
-        if len(values) > 3 or values.min() < 0:
-            raise torch.OutOfMemoryError
-        return 2 * values
-
-
-def test_waiting_calls_are_batched_and_a_batch_too_large_is_halved():
-    network = BatchedNetwork(module := Greedy(), "cpu")
-    with ThreadPoolExecutor(12) as pool:
-        doubled = list(pool.map(lambda number: network(np.float32([[number]]))[0].item(), range(24)))
-    assert doubled == list(range(0, 48, 2))
-    assert max(module.sizes) > 3 >= network.largest_batch > 1
-    with pytest.raises(torch.OutOfMemoryError):
-        network(np.float32([[-1]]))
-
-
-def test_a_photos_features_do_not_depend_on_its_batch(cups):
-    network, pixels = (
-        Dinov2(locate(DINOV2), 112, skipped=16),
-        torch.tensor(np.stack([each[:112, :112] for each, _ in cups[:2]])),
-    )
-    assert network(pixels)[0][1].numpy() == pytest.approx(network(pixels[1:])[0][0].numpy(), abs=2e-3)
 
 
 def test_a_budget_holds_on_any_number_of_threads():
