@@ -46,7 +46,7 @@ BACKDROPS: dict[str, tuple[Callable[[], Array], tuple[float, float, float]]] = {
 }
 
 Placed = tuple[str, float, float, float]
-"""This is a subject's name, its centre's x and y as shares of the picture, and its height as a share of the picture's."""
+"""This is a subject's name, and its centre's x and y and its height as shares of the picture's size."""
 
 SCENES: list[tuple[str, list[Placed]]] = [
     ("grass", [("cat", 0.24, 0.33, 0.42), ("cup", 0.66, 0.62, 0.55)]),
