@@ -1,5 +1,6 @@
 """Open any image that a caller gives, with one kind of error for every way in which that fails."""
 
+import errno
 import hashlib
 import os
 import stat
@@ -29,6 +30,7 @@ RAW_SUFFIXES = frozenset(
     for suffix in "3fr arw cr2 cr3 crw dcr dng erf iiq kdc mos mrw nef nrw orf pef raf rw2 sr2 srw x3f".split()  # noqa: SIM905
 )
 IS_RAW = "camera RAW, which cosal does not read: export it as JPEG or TIFF"
+DANGLING = "it is a link to something that is not there"
 
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -83,6 +85,15 @@ def is_photo_inside(path: Path) -> bool:
         return True
     except Exception:
         return False
+
+
+def is_dangling(path: Path) -> bool:
+    """Tell whether a path is a link whose target cannot be reached. A loop of links has no target to miss."""
+    try:
+        path.stat()
+    except OSError as error:
+        return error.errno != errno.ELOOP and os.path.islink(path)  # noqa: PTH114 (Path.is_symlink can raise)
+    return False
 
 
 def content_digest(source: Source) -> str:
@@ -146,6 +157,8 @@ def to_8_bit_depth(image: Image.Image) -> Image.Image:
 
 
 def _regular(path: Path) -> Path:
+    if path.is_symlink() and not path.exists():
+        raise FileNotFoundError(errno.ENOENT, DANGLING)
     if path.is_dir():
         next(path.iterdir(), None)  # Only a folder that cannot be listed gets here, and this says why.
     if not stat.S_ISREG(path.stat().st_mode):  # Reading a pipe would never end.
