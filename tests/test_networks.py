@@ -1,120 +1,152 @@
-import os
-import shutil
+"""Each packaged graph equals its PyTorch module, and each module its published model."""
+
+import runpy
 import subprocess
 import sys
-import time
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from skimage import data
 
-import cosal
 from cosal.consensus.description import unit
 from cosal.core.maps import jaccard, resize
-from cosal.networks.backbone import BASE, SMALL, Backbone
-from cosal.networks.batching import BatchedNetwork
-from cosal.networks.cache import cache_folder
-from cosal.networks.decoding import WEIGHTS
-from cosal.networks.dinov2 import Dinov2
+from cosal.networks.backbone import SMALL, Backbone, define_backbone
+from cosal.networks.graph import GraphNetwork, import_runtime
 from cosal.networks.placement import Placement
-from cosal.networks.runtime import TorchNetwork
-from cosal.networks.tensors import standardize
-from cosal.networks.weights import DINOV2, locate
+from cosal.networks.pytorch.running import run_module
+from cosal.networks.pytorch.tensors import standardize
+from cosal.networks.quantization import quantize
+from cosal.networks.sam import Sam
+from cosal.networks.weights import DECODER, DINOV2, GRAPHS, SAM
+
+SCRIPT = runpy.run_path(str(Path(__file__).parents[1] / "training" / "graphs.py"))
+NAMES = sorted(path.stem for path in GRAPHS.glob("*.onnx"))
 
 
-def test_dinov2_matches_the_transformers_implementation():
+@pytest.fixture(scope="module")
+def graphs():
+    return {graph.definition.name: graph for graph in SCRIPT["packaged_graphs"]()}
+
+
+def test_the_package_holds_the_scripts_graphs_without_weights_or_paths(graphs):
+    assert sorted(graphs) == NAMES
+    for path in GRAPHS.iterdir():
+        content = path.read_bytes()
+        assert len(content) < 150_000
+        assert [trace for trace in (b".py", b"site-packages", b"stack_trace") if trace in content] == []
+    assert DECODER.stat().st_size < 8e6
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name.startswith("dinov2")])
+def test_an_eight_bit_graph_keeps_its_modules_features(name, graphs, cups):
+    definition, [example], _ = graphs[name]
+    pixels = resize(cups[0][0], example.shape[1:3])[None]
+    found, exact = GraphNetwork(definition)(pixels), run_module(definition.module(), "cpu", pixels)
+    cosines = (unit(found[0]) * unit(exact[0])).sum(axis=-1).mean(axis=(0, 2, 3))
+    assert 0.975 < cosines.min() <= cosines.max() < 0.9999
+    assert np.corrcoef(found[1].ravel(), exact[1].ravel())[0, 1] > 0.95
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if not name.startswith(("dinov2", "sam-encoder"))])
+def test_a_graph_equals_its_module_after_retraining(name, graphs):
+    definition, example, _ = graphs[name]
+    random = np.random.default_rng(0)
+    weights = [(key, np.asarray(a * random.uniform(0.8, 1.2, a.shape), a.dtype)) for key, a in definition.weights()]
+    retrained = replace(definition, weights=lambda: weights)
+    for found, exact in zip(
+        GraphNetwork(retrained)(*example), run_module(retrained.module(), "cpu", *example), strict=True
+    ):
+        np.testing.assert_allclose(found, exact, atol=1e-6 + 1e-4 * np.abs(exact).max())
+
+
+def test_the_script_builds_a_graph_that_runs(graphs, tmp_path, monkeypatch):
+    definition, example, _ = graphs["base_describer-24"]
+    [packaged] = GraphNetwork(definition)(*example)
+    monkeypatch.setattr("cosal.networks.graph.GRAPHS", tmp_path)
+    monkeypatch.setattr(sys, "argv", ["graphs", definition.name])
+    SCRIPT["main"]()
+    np.testing.assert_allclose(GraphNetwork(definition)(*example)[0], packaged, atol=1e-6)
+
+
+def test_sam_matches_the_transformers_implementation(cups):
+    from transformers import Sam2Model
+
+    (pixels, truth), sam = cups[0], Sam(Placement())
+    published = Sam2Model.from_pretrained(SAM.repository, revision=SAM.revision).requires_grad_(False)
+    expected = published.get_image_embeddings(standardize(torch.tensor(resize(pixels, (1024, 1024)))[None]))
+    embedding = sam.embed(pixels)
+    for found, exact in zip(embedding, expected, strict=True):
+        np.testing.assert_allclose(found, exact, atol=1e-3)
+    places = np.argwhere(truth)[:, ::-1] / truth.shape[::-1]
+    for points, kinds in (([places.mean(axis=0)], [1]), ([places.min(axis=0), places.max(axis=0)], [2, 3])):
+        logits, scores = sam.outline(embedding, np.array(points))
+        prompt = torch.tensor(1024 * np.float32([[points]]))
+        exact = published(image_embeddings=expected, input_points=prompt, input_labels=torch.tensor([[kinds]]))
+        np.testing.assert_allclose(logits, exact.pred_masks[0, 0], atol=5e-3)
+        np.testing.assert_allclose(scores, exact.iou_scores[0, 0], atol=1e-4)
+    assert max(jaccard(resize(guess, truth.shape) > 0, truth) for guess in logits) > 0.9
+
+
+def test_dinov2_matches_the_transformers_implementation_at_a_grid_without_a_graph(cups):
     from transformers import AutoModel
 
-    pixels = torch.tensor(resize(data.astronaut(), (112, 112)))[None]
-    with torch.inference_mode():
-        expected = AutoModel.from_pretrained(locate(DINOV2))(standardize(pixels)).last_hidden_state[0, 5:]
-        assert Dinov2(locate(DINOV2), 112)(pixels)[0].flatten(0, 3) == pytest.approx(expected, abs=2e-3)
-
-
-@pytest.fixture
-def photos(cups, tmp_path, save):
-    for name, (pixels, _) in zip(["a.jpg", "a.png", "[b] é/c.v2.png", "[b] é/d.JPG"], cups, strict=False):
-        save(pixels, tmp_path / "in" / name)
-    return tmp_path / "in"
-
-
-def test_weights_load_from_a_named_folder_without_the_hub(command, photos, fast, tmp_path):
-    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "hub"), "COSAL_CACHE": str(tmp_path / "cache")}
-
-    fast.detect(photos)  # The decoder's graphs are slow to make, and need no download.
-    shutil.copytree(cache_folder(), tmp_path / "cache", ignore=shutil.ignore_patterns("dinov2*", ".*"))
-
-    def run(*options):
-        arguments = [sys.executable, "-m", "cosal", "run", photos, "-o", tmp_path / "out", *options]
-        return subprocess.run(arguments, env=os.environ | offline, capture_output=True, text=True)
-
-    for refused in (run(), run("--weights", tmp_path / "weights")):
-        assert (refused.returncode, refused.stderr.count("\n")) == (2, 1)
-        assert "cosal download dinov2" in refused.stderr
-    assert command("download", "dinov2", "--weights", tmp_path / "weights").returncode == 0
-    assert run("--weights", tmp_path / "weights").returncode == 0
-
-
-class Greedy(torch.nn.Module):
-    """It runs out of memory beyond three rows, and is slow enough for calls to pile up."""
-
-    def __init__(self):
-        super().__init__()
-        self.sizes = []
-
-    def forward(self, values):
-        self.sizes.append(len(values))
-        time.sleep(0.05)
-        if len(values) > 3 or values.min() < 0:
-            raise torch.OutOfMemoryError
-        return 2 * values
-
-
-def test_waiting_calls_are_batched_and_a_batch_too_large_is_halved():
-    network = BatchedNetwork(module := Greedy(), "cpu")
-    with ThreadPoolExecutor(12) as pool:
-        doubled = list(pool.map(lambda number: network(np.float32([[number]]))[0].item(), range(24)))
-    assert doubled == list(range(0, 48, 2))
-    assert max(module.sizes) > 3 >= network.largest_batch > 1
-    with pytest.raises(torch.OutOfMemoryError):
-        network(np.float32([[-1]]))
+    pixels = resize(cups[0][0], (112, 112))
+    published = AutoModel.from_pretrained(DINOV2.repository, revision=DINOV2.revision).requires_grad_(False)
+    expected = published(standardize(torch.tensor(pixels)[None])).last_hidden_state[0, 5:]
+    np.testing.assert_allclose(Backbone(8, Placement())(pixels).features[-1].reshape(64, -1), expected, atol=2e-3)
 
 
 def test_a_photos_features_do_not_depend_on_its_batch(cups):
-    network, pixels = (
-        Dinov2(locate(DINOV2), 112, skipped=16),
-        torch.tensor(np.stack([each[:112, :112] for each, _ in cups[:2]])),
-    )
-    assert network(pixels)[0][1].numpy() == pytest.approx(network(pixels[1:])[0][0].numpy(), abs=2e-3)
+    module, pixels = define_backbone(8, 16, SMALL).module(), np.stack([each[:112, :112] for each, _ in cups[:2]])
+    together, alone = run_module(module, "cpu", pixels)[0], run_module(module, "cpu", pixels[1:])[0]
+    np.testing.assert_allclose(together[1], alone[0], atol=2e-3)
 
 
-def test_the_gpu_path_gives_the_same_masks_when_it_is_run_on_the_cpu(fast, cups, monkeypatch):
-    def load_module(name, build, *_, **__):
-        return BatchedNetwork(build(), "cpu")
+def test_weights_are_rounded_as_onnx_runtime_rounds_them():
+    import_runtime()
+    from onnx import TensorProto
+    from onnxruntime.quantization.quant_utils import quantize_data
 
-    photos = [pixels for pixels, _ in cups[:2]]
-    exported = fast.detect(photos)
-    for module in ("backbone", "decoding"):
-        monkeypatch.setattr(f"cosal.networks.{module}.load_network", load_module)
-    assert min(jaccard(a.mask, b.mask) for a, b in zip(exported, cosal.detect(photos), strict=True)) > 0.98
-
-
-@pytest.mark.parametrize("variant", [SMALL, BASE], ids=["small", "base"])
-def test_eight_bits_keep_the_features(variant, cups):
-    pixels = resize(cups[0][0], (336, 336))
-    found = Backbone(24, Placement(), variant=variant)(pixels).features[-1]
-    exact = TorchNetwork(Dinov2(locate(variant.weights), 336), "cpu")(pixels[None])[0][0, -1]
-    assert 0.975 < (unit(found) * unit(exact)).sum(axis=-1).mean() < 0.9999
+    matrix = np.random.default_rng(0).normal(size=(6, 200)).astype(np.float32)
+    matrix[0], matrix[1, :4] = 0, (64, 0.5, 1.5, -2.5)
+    rows = [quantize_data(row, TensorProto.INT8, symmetric=True, reduce_range=True) for row in matrix]
+    found = dict(quantize([("w", matrix)]))
+    for name, expected in zip(("w_zero_point", "w_scale", "w_quantized"), zip(*rows, strict=True), strict=True):
+        assert np.array_equal(found[name].T, expected)
 
 
-def test_once_prepared_it_runs_without_torch(fast, cups, tmp_path, save):
+QUIET_RUN = """
+import logging, os, sys
+import cosal
+from cosal.networks.placement import Placement
+from cosal.networks.sam import Sam
+
+def settings():
+    root = logging.root
+    return root.level, root.handlers[:], root.manager.disable, os.getenv("ORT_DISABLE_TELEMETRY")
+
+requests = []
+sys.addaudithook(lambda event, details: event in ("socket.connect", "socket.getaddrinfo") and requests.append(details))
+logging.disable(logging.DEBUG)
+before = settings()
+cosal.detect(sys.argv[1:], device="cpu")
+Sam(Placement())
+assert settings() == before and not requests, requests
+assert not {"torch", "transformers", "onnx"} & set(sys.modules)
+"""
+
+
+def test_a_run_needs_no_pytorch_and_leaves_no_trace(graphs, cups, tmp_path, save, monkeypatch):
+    from huggingface_hub.constants import HF_HUB_CACHE
+
     paths = [save(cups[index][0], tmp_path / f"{index}.png") for index in range(2)]
-    fast.detect(paths)
-    program = "import cosal, sys; cosal.detect(sys.argv[1:], device='cpu'); assert 'torch' not in sys.modules"
-    assert subprocess.run([sys.executable, "-c", program, *paths]).returncode == 0
-
-
-def test_the_packaged_weights_stay_small():
-    assert WEIGHTS.stat().st_size < 8e6
+    (home := tmp_path / "home").mkdir()
+    monkeypatch.setenv("HF_HUB_CACHE", HF_HUB_CACHE)
+    for name in ("HOME", "HF_HOME", "XDG_CACHE_HOME"):
+        monkeypatch.setenv(name, str(home))
+    for name in ("ORT_DISABLE_TELEMETRY", "CI"):
+        monkeypatch.delenv(name, raising=False)
+    subprocess.run([sys.executable, "-c", QUIET_RUN, *paths], check=True)
+    assert list(home.iterdir()) == []  # ONNX Runtime's telemetry would keep a device identifier here.

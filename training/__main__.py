@@ -8,8 +8,8 @@ import torch
 from safetensors.torch import save
 
 from cosal.core.files import write_atomically
-from cosal.networks.decoder import Decoder
-from cosal.networks.decoding import WEIGHTS
+from cosal.networks.pytorch.decoder import Decoder
+from cosal.networks.weights import DECODER
 from training.catalogue import build_catalogue
 from training.corpus import build_corpus
 from training.describers import fit_describers
@@ -22,7 +22,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m training", description=__doc__)
     parser.add_argument("duts", type=Path, help="a folder with DUTS-TR-Image and DUTS-TR-Mask below it")
     parser.add_argument("work", type=Path, help="a folder for cached features and checkpoints (14 GB)")
-    parser.add_argument("--output", type=Path, default=WEIGHTS)
+    parser.add_argument("--output", type=Path, default=DECODER)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--outline-steps", type=int, default=7000)
     parser.add_argument("--selection-steps", type=int, default=3000)

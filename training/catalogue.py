@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from cosal.consensus.description import Description, unit
 from cosal.core.types import Array
 from cosal.networks.backbone import SMALL
-from cosal.networks.decoder import Describer, Reader
+from cosal.networks.pytorch.decoder import Describer, Reader
 from training.corpus import Sample
 from training.duts import Duts
 from training.outlines import coverage, stack_features

@@ -7,8 +7,8 @@ from cosal.consensus.description import GRID
 from cosal.core.types import Array
 from cosal.core.workers import Workers
 from cosal.networks.backbone import BASE, Backbone
-from cosal.networks.decoder import Decoder, Describer
 from cosal.networks.placement import Placement
+from cosal.networks.pytorch.decoder import Decoder, Describer
 from training.corpus import Sample
 
 

@@ -12,7 +12,7 @@ from torch.nn import functional
 from cosal.consensus.description import GRID
 from cosal.core.maps import resize
 from cosal.core.types import Array
-from cosal.networks.decoder import Outliner, Reader
+from cosal.networks.pytorch.decoder import Outliner, Reader
 from training.corpus import Sample
 from training.loop import mask_loss, train
 from training.scenes import SIDE

@@ -13,7 +13,7 @@ from cosal.consensus.agreement import Agreement, Answer, Question
 from cosal.consensus.description import GRID
 from cosal.consensus.gallery import SAME_PHOTO, Gallery
 from cosal.consensus.seeds import find_seeds
-from cosal.networks.decoder import Selector
+from cosal.networks.pytorch.decoder import Selector
 from training.catalogue import Catalogue
 from training.episodes import Episode, draw_episode
 from training.loop import mask_loss, train

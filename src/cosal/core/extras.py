@@ -13,8 +13,8 @@ from cosal.core.errors import UsageError
 Extra = Literal["papers", "gpu", "cluster"]
 
 MODULES: dict[Extra, tuple[str, ...]] = {
-    "papers": ("matplotlib", "numba", "scipy", "skimage", "sklearn", "torch"),
-    "gpu": ("torch",),
+    "papers": ("matplotlib", "numba", "scipy", "skimage", "sklearn", "torch", "transformers"),
+    "gpu": ("torch", "transformers"),
     "cluster": ("ray",),
 }
 

@@ -1,1 +1,1 @@
-"""Backbones and decoders, with their weights, device and precision."""
+"""Networks live here with their graphs, weights and devices. Only `pytorch` imports PyTorch."""

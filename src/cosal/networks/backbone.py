@@ -1,4 +1,4 @@
-"""DINOv2 patch features of one photo, on whichever runtime suits the device."""
+"""The backbone gives one photo's DINOv2 patch features."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from cosal.core.maps import resize
 from cosal.core.types import Array, Pixels
+from cosal.networks.conversion import convert_dinov2
+from cosal.networks.definition import Definition
 from cosal.networks.placement import Placement
 from cosal.networks.runtime import load_network
+from cosal.networks.sizes import BASE_WIDTH, DEPTH, PATCH, SMALL_LAYERS, SMALL_WIDTH
 from cosal.networks.weights import DINOV2, DINOV2_BASE, Pretrained, locate
 
 if TYPE_CHECKING:
     from torch.nn import Module
-
-PATCH = 14
 
 
 @dataclass(frozen=True)
@@ -21,42 +22,37 @@ class Variant:
     weights: Pretrained
     width: int
     layers: tuple[int, ...]
-    """The blocks whose outputs are returned, counted from 1."""
+    """The outputs of these blocks, counted from 1, are returned."""
 
 
-SMALL = Variant(DINOV2, 384, (4, 8, 12))
-BASE = Variant(DINOV2_BASE, 768, (12,))
+SMALL = Variant(DINOV2, SMALL_WIDTH, SMALL_LAYERS)
+BASE = Variant(DINOV2_BASE, BASE_WIDTH, (DEPTH,))
 
 
 class Patches(NamedTuple):
     features: Array
-    """Layers x rows x columns x channels. The last layer comes last."""
+    """The shape is layers x rows x columns x channels, and the last layer comes last."""
     attention: Array
-    """Rows x columns: the logits of where the class token looks."""
+    """These logits, rows x columns, say where the class token looks."""
 
 
 class Backbone:
     def __init__(self, grid: int, placement: Placement, skipped: int = 0, variant: Variant = SMALL) -> None:
-        """`grid` is the number of patches along each side, and `skipped` of them all leave the network early."""
+        """`grid` is the number of patches along each side, and token merging spares the later blocks `skipped`."""
         self._shape = (grid * PATCH, grid * PATCH)
-
-        def build() -> "Module":
-            from cosal.networks.dinov2 import Dinov2
-
-            return Dinov2(locate(variant.weights, placement.weights), grid * PATCH, variant.layers, skipped)
-
-        def example() -> list[Array]:
-            from skimage.data import astronaut
-
-            return [resize(astronaut(), self._shape)[None]]
-
-        sources = [Path(__file__).with_name(name) for name in ("backbone.py", "dinov2.py", "tensors.py")]
-        if placement.weights:
-            sources.append(locate(variant.weights, placement.weights) / "model.safetensors")
-        name = f"{variant.weights.name}-{grid}-{skipped}"
-        self._network = load_network(name, build, example, sources, placement.device, quantize=True)
+        self._network = load_network(define_backbone(grid, skipped, variant, placement.weights), placement.device)
 
     def __call__(self, pixels: Pixels) -> Patches:
-        """Of the photo squeezed to a square."""
+        """Return the patches of the photo squeezed to a square."""
         # One photo a call: 8-bit products take their scale from the whole input.
         return Patches(*(output[0] for output in self._network(resize(pixels, self._shape)[None])))
+
+
+def define_backbone(grid: int, merged: int = 0, variant: Variant = SMALL, folder: Path | None = None) -> Definition:
+    def architecture() -> "Module":
+        from cosal.networks.pytorch.dinov2 import Dinov2
+
+        return Dinov2(variant.width, grid, variant.layers, merged)
+
+    file, name = locate(variant.weights, folder), f"{variant.weights.name}-{grid}-{merged}"
+    return Definition(name, architecture, lambda: convert_dinov2(file, grid), quantized=True)

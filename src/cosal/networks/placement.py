@@ -1,34 +1,25 @@
-"""Where networks run, and where their weights lie."""
+"""A placement says where networks run, and where their weights lie."""
 
 import ctypes
 import platform
 import sys
-import threading
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
 from cosal.core.errors import UsageError
+from cosal.core.extras import has_extra, require
 
 Device = Literal["cpu", "cuda", "mps"]
 
 
-_GPU = threading.Lock()
-
-
 @dataclass(frozen=True)
 class Placement:
-    """What every network is loaded with."""
+    """Every network is loaded with one of these."""
 
     device: Device = "cpu"
     weights: Path | None = None
-    """A folder that `cosal download --weights` filled, or None for the model hub."""
-
-
-def turn_on(device: Device) -> AbstractContextManager[object]:
-    """Threads take turns on a GPU: PyTorch's MPS backend crashes if two use it at once."""
-    return nullcontext() if device == "cpu" else _GPU
+    """This is a folder that `cosal download --weights` filled, or None for the model hub."""
 
 
 def checked_device(name: str) -> str:
@@ -39,8 +30,9 @@ def checked_device(name: str) -> str:
 
 def choose_device(name: str) -> Device:
     """Resolve `auto`, and refuse a device that this machine lacks."""
-    if name == "cpu" or (name == "auto" and not _may_have_gpu()):
+    if name == "cpu" or (name == "auto" and not (_may_have_gpu() and has_extra("gpu"))):
         return "cpu"
+    require("gpu", f"--device {name}")
     import torch
 
     found: dict[Device, bool] = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}

@@ -1,78 +1,113 @@
-"""Where pretrained weights come from: the model hub, or a folder that the user names."""
+"""Find, check and read weights: the packaged decoder's, and pretrained ones from the model hub or a user's folder."""
 
 import hashlib
+import shlex
 import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+from safetensors import safe_open
+
 from cosal.core.errors import WeightsError
 from cosal.core.files import replacing
+from cosal.core.types import Array
+
+DECODER = Path(__file__).with_name("decoder.safetensors")
+GRAPHS = Path(__file__).with_name("graphs")
+FILE = "model.safetensors"
 
 
 @dataclass(frozen=True)
 class Pretrained:
-    """One repository on the Hugging Face hub."""
+    """These weights are one file, at one revision of a repository on the Hugging Face hub."""
 
     name: str
     repository: str
     revision: str
-    files: tuple[str, ...] = ("config.json", "model.safetensors")
+    checksum: int
+    """This is what `file_checksum` gives for the file."""
 
 
-DINOV2 = Pretrained("dinov2", "facebook/dinov2-with-registers-small", "0d9846e56b43a21fa46d7f3f5070f0506a5795a9")
-DINOV2_BASE = Pretrained(
-    "dinov2-base", "facebook/dinov2-with-registers-base", "a1d738ccfa7ae170945f210395d99dde8adb1805"
+DINOV2 = Pretrained(
+    "dinov2", "facebook/dinov2-with-registers-small", "0d9846e56b43a21fa46d7f3f5070f0506a5795a9", 0xDB84C80731DEF2AB
 )
-SAM = Pretrained("sam", "facebook/sam2.1-hiera-tiny", "de431c4043854a71d8101e17995dfe596bf101a5")
-RESNET50 = Pretrained("resnet50", "microsoft/resnet-50", "34c2154c194f829b11125337b98c8f5f9965ff19")
-VGG16 = Pretrained("vgg16", "timm/vgg16.tv_in1k", "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f")
+DINOV2_BASE = Pretrained(
+    "dinov2-base", "facebook/dinov2-with-registers-base", "a1d738ccfa7ae170945f210395d99dde8adb1805", 0x7BDFD7CD90C79AB5
+)
+SAM = Pretrained("sam", "facebook/sam2.1-hiera-tiny", "de431c4043854a71d8101e17995dfe596bf101a5", 0xA6E4B3356973EF79)
+RESNET50 = Pretrained("resnet50", "microsoft/resnet-50", "34c2154c194f829b11125337b98c8f5f9965ff19", 0x1D2C0E2A408588F1)
+VGG16 = Pretrained("vgg16", "timm/vgg16.tv_in1k", "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f", 0x073BC5F00AC449F4)
 PRETRAINED = {weights.name: weights for weights in (DINOV2, DINOV2_BASE, SAM, RESNET50, VGG16)}
 
 
 @cache
 def weights_digest() -> str:
     """Return a digest that changes with the packaged decoder, a packaged graph or a pinned revision."""
-    package = Path(__file__).parent
     digest = hashlib.sha256(" ".join(weights.revision for weights in PRETRAINED.values()).encode())
-    for path in [package / "decoder.safetensors", *sorted(package.glob("graphs/*"))]:
+    for path in [DECODER, *sorted(GRAPHS.glob("*.onnx"), key=str)]:
         digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
 
 
 def locate(weights: Pretrained, folder: Path | None = None) -> Path:
-    """The folder that holds `weights.files`: below `folder` if one is named, else in the hub's cache."""
-    if folder is None:
-        return [_from_hub(weights, file) for file in weights.files][-1].parent
-    for file in weights.files:
-        if not (folder / weights.name / file).is_file():
-            raise WeightsError(
-                f"{folder / weights.name / file} is missing: "
-                f"run `cosal download {weights.name} --weights {folder}` where there is a network"
-            )
-    return folder / weights.name
+    """Return the checked file of these weights: below `folder` if one is named, else in the hub's cache."""
+    file = folder / weights.name / FILE if folder else _from_hub(weights)
+    if not file.is_file():
+        fault = "is missing"
+    elif file_checksum(file) != weights.checksum:
+        fault = f"is damaged, or is not {weights.repository}"
+    else:
+        return file
+    command = shlex.join(["cosal", "download", weights.name, *(["--weights", str(folder)] if folder else [])])
+    raise WeightsError(f"{file} {fault}: run `{command}` where there is a network")
 
 
 def download(weights: Pretrained, folder: Path | None = None) -> Path:
-    """Fetch weights into the hub's cache, and copy them below `folder` if one is named."""
+    """Fetch or mend weights in the hub's cache, copy them below `folder` if one is named, and return their folder."""
+    if file_checksum(_from_hub(weights)) != weights.checksum:
+        _from_hub(weights, again=True)
     cached = locate(weights)
     if folder is None:
-        return cached
-    for file in weights.files:
-        with replacing(folder / weights.name / file) as draft:
-            shutil.copyfile(cached / file, draft)
+        return cached.parent
+    with replacing(folder / weights.name / FILE) as draft:
+        shutil.copyfile(cached, draft)
     return folder / weights.name
 
 
-def _from_hub(weights: Pretrained, file: str) -> Path:
+def open_weights(file: Path) -> safe_open:
+    # A mapped file would count towards the process's memory, all at once.
+    return safe_open(file, "numpy", backend="pread")
+
+
+def read_weights(file: Path, prefix: str = "") -> Iterator[tuple[str, Array]]:
+    """Yield the arrays whose names start with `prefix`, under the rest of their names."""
+    with open_weights(file) as opened:
+        for name in opened.offset_keys():
+            if name.startswith(prefix):
+                yield name.removeprefix(prefix), opened.get_tensor(name)
+
+
+def file_checksum(file: Path) -> int:
+    """Sum a file's 64-bit words. That finds damage and mix-ups, and unlike a hash is quick enough for every start."""
+    total = 0
+    with file.open("rb") as stream:
+        while block := stream.read(1 << 16):
+            total += int(np.frombuffer(block + bytes(-len(block) % 8), "<u8").sum())
+    return total % 2**64
+
+
+def _from_hub(weights: Pretrained, again: bool = False) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    # Asking the cache first saves a request, and a long timeout where there is no network.
-    cached = try_to_load_from_cache(weights.repository, file, revision=weights.revision)
-    if isinstance(cached, str):
+    # Even for a cached file, `hf_hub_download` may ask the hub what to put in its user agent.
+    cached = try_to_load_from_cache(weights.repository, FILE, revision=weights.revision)
+    if isinstance(cached, str) and not again:
         return Path(cached)
     try:
-        return Path(hf_hub_download(weights.repository, file, revision=weights.revision))
+        return Path(hf_hub_download(weights.repository, FILE, revision=weights.revision, force_download=again))
     except Exception as error:  # The hub's HTTP library, and so its errors, differ between its versions.
         raise WeightsError(
             f"cannot download {weights.repository} ({type(error).__name__}): connect to the network, or run "

@@ -10,10 +10,9 @@ from cosal.core.maps import resize
 from cosal.core.method import Photo
 from cosal.core.types import Array
 from cosal.networks.placement import Placement
-from cosal.networks.runtime import TorchNetwork
 from cosal.papers.baselines.base import Baseline
 from cosal.papers.baselines.settings import BaselineSettings, DffSettings
-from cosal.papers.networks.vgg import Vgg16Ends
+from cosal.papers.networks.vgg import Vgg16Ends, load_vgg16
 from cosal.papers.regions.projection import Projection
 
 SHAPE = (256, 256)
@@ -29,7 +28,7 @@ class DeepEncoding:
 class _OnDeepFeatures(Baseline):
     def __init__(self, settings: BaselineSettings, placement: Placement) -> None:
         super().__init__(settings, placement)
-        self._vgg = TorchNetwork(Vgg16Ends(placement.weights), placement.device)
+        self._vgg = load_vgg16(Vgg16Ends, placement)
 
     def encode(self, photo: Photo) -> DeepEncoding:
         return DeepEncoding(photo, self._vgg(resize(photo.pixels, SHAPE)[None])[1][0])

@@ -12,9 +12,8 @@ from cosal.core.maps import probability, resize
 from cosal.core.method import Photo
 from cosal.core.types import Array, Map
 from cosal.networks.placement import Placement
-from cosal.networks.runtime import TorchNetwork
 from cosal.papers.fass.settings import FassSettings, ViewName
-from cosal.papers.networks.vgg import Vgg16Ends
+from cosal.papers.networks.vgg import Vgg16Ends, load_vgg16
 from cosal.papers.regions.partition import Regions
 from cosal.papers.regions.pooling import mean_pool
 from cosal.papers.regions.superpixels import analysis_shape, slic
@@ -41,7 +40,7 @@ class FassEncoder:
         self.settings = settings
         self.viewer = Viewer(placement)
         if {"shallow", "deep"} & set(settings.views):
-            self._vgg = TorchNetwork(Vgg16Ends(placement.weights), placement.device)
+            self._vgg = load_vgg16(Vgg16Ends, placement)
 
     def __call__(self, photo: Photo) -> FassEncoding:
         seen, shape = self.viewer.view(photo.pixels), analysis_shape(photo.pixels.shape)

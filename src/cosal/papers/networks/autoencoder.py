@@ -1,4 +1,4 @@
-"""The stacked autoencoder that SAEF trains on each photo's object proposals."""
+"""SAEF trains this stacked autoencoder on each photo's object proposals."""
 
 from itertools import pairwise
 
@@ -44,6 +44,6 @@ class Autoencoder(nn.Module):
 
     @torch.inference_mode()
     def squared_errors(self, vectors: Array) -> Array:
-        """The squared length of each vector's reconstruction error."""
+        """Return the squared length of each vector's reconstruction error."""
         inputs = torch.from_numpy(vectors)
         return (self(inputs).sigmoid() - inputs).square().sum(dim=-1).numpy()

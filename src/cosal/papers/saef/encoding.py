@@ -11,9 +11,8 @@ from cosal.core.method import Photo
 from cosal.core.types import Array, Map
 from cosal.networks.backbone import Backbone
 from cosal.networks.placement import Placement
-from cosal.networks.runtime import TorchNetwork
 from cosal.papers import proposals
-from cosal.papers.networks.resnet import Resnet50
+from cosal.papers.networks.resnet import load_resnet50
 from cosal.papers.regions.objects import ObjectProposals, propose_objects
 from cosal.papers.regions.partition import Regions
 from cosal.papers.regions.pooling import max_pool, mean_pool
@@ -49,9 +48,7 @@ class SaefEncoder:
         self._has_backbone = needs_patches or "dinov2" in uses or "attention" in uses
         if self._has_backbone:
             self._backbone = Backbone(PATCH_GRID, placement)
-        self._resnet = (
-            TorchNetwork(Resnet50(placement.weights), placement.device) if settings.features == "resnet50" else None
-        )
+        self._resnet = load_resnet50(placement) if settings.features == "resnet50" else None
 
     def __call__(self, photo: Photo) -> SaefEncoding:
         settings = self.settings

@@ -16,10 +16,9 @@ from cosal.core.method import Photo, Prediction
 from cosal.core.types import Array, Map, Mask
 from cosal.core.workers import Workers, threads_a_task
 from cosal.networks.placement import Placement
-from cosal.networks.runtime import TorchNetwork
 from cosal.networks.weights import VGG16, locate
 from cosal.papers.networks.head import Head
-from cosal.papers.networks.vgg import Vgg16Fcn, Vgg16Trunk
+from cosal.papers.networks.vgg import Vgg16Fcn, Vgg16Trunk, load_vgg16
 from cosal.papers.regions.projection import Projection
 from cosal.papers.regions.superpixels import to_lab
 from cosal.papers.saef.encoding import SaefEncoding
@@ -45,7 +44,7 @@ class SaefStcnn:
     def __init__(self, settings: StcnnSettings, placement: Placement) -> None:
         self.settings, self._placement = settings, placement
         self._saef = Saef(settings, placement, needs_patches=settings.trunk == "dinov2")
-        self._vgg = TorchNetwork(Vgg16Trunk(placement.weights), placement.device) if settings.trunk == "vgg16" else None
+        self._vgg = load_vgg16(Vgg16Trunk, placement) if settings.trunk == "vgg16" else None
         if settings.trunk == "vgg16-fcn":
             locate(VGG16, placement.weights)  # Missing weights should stop a run before its long work.
 

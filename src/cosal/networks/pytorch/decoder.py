@@ -1,4 +1,4 @@
-"""The decoder of the `consensus` method, trained on DUTS masks by `training/`.
+"""This is the decoder of the `consensus` method, which `training/` trains on DUTS masks.
 
 `Reader` sees one photo, `Selector` adds what the other photos say, and `Outliner` draws the edge. All are
 convolutional, and take and give batch x channels x height x width.
@@ -8,11 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cosal.networks.backbone import BASE, SMALL
-from cosal.networks.decoding import CUES, HIDDEN
-from cosal.networks.tensors import standardize
+from cosal.networks.pytorch.tensors import standardize
+from cosal.networks.sizes import BASE_WIDTH, CUES, HIDDEN, SMALL_LAYERS, SMALL_WIDTH
 
-FEATURES = len(SMALL.layers) * SMALL.width
+FEATURES = len(SMALL_LAYERS) * SMALL_WIDTH
 
 
 def _layer(
@@ -28,7 +27,7 @@ def _enlarge(values: Tensor, factor: int) -> Tensor:
 
 
 class Context(nn.Module):
-    """A residual block that sees its neighbourhood and the whole photo."""
+    """This residual block sees its neighbourhood and the whole photo."""
 
     def __init__(self, width: int, inner: int, dilation: int, norm: bool = True) -> None:
         super().__init__()
@@ -44,7 +43,7 @@ class Context(nn.Module):
 
 
 class Reader(nn.Module):
-    """Backbone features in; a compact description and the logit of "some object is here" out."""
+    """It maps backbone features to a compact description and the logit of "some object is here"."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -80,7 +79,7 @@ class Zoom(nn.Module):
 
 
 def _unlike(key: Tensor, side: Tensor) -> Tensor:
-    """How far each pixel's key is from the mean key nearby on one side of the outline."""
+    """Measure how far each pixel's key is from the mean key nearby on one side of the outline."""
     weight = side * side
     sums = functional.avg_pool2d(torch.cat([key * weight, weight], 1), 4)
     sums = functional.avg_pool2d(sums, 5, 1, 2)
@@ -89,7 +88,7 @@ def _unlike(key: Tensor, side: Tensor) -> Tensor:
 
 
 class Outliner(nn.Module):
-    """Patch logits in; logits at 16 times their resolution out."""
+    """It maps patch logits to logits at 16 times their resolution."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -106,7 +105,7 @@ class Outliner(nn.Module):
         return self.stages(pixels, hidden, logits)[-1]
 
     def stages(self, pixels: Tensor, hidden: Tensor, logits: Tensor) -> list[Tensor]:
-        """The logits at each resolution, all of which training scores."""
+        """Return the logits at each resolution, all of which training scores."""
         half = self.half_size(standardize(pixels))
         quarter = self.quarter_size(half)
         logits = logits.clamp(-6, 6)
@@ -120,19 +119,19 @@ class Outliner(nn.Module):
 
 
 class Describer(nn.Module):
-    """The last layer's features in; unit vectors for matching out, with the commonest directions damped."""
+    """It maps the last layer's features to unit vectors for matching, with the commonest directions damped."""
 
-    def __init__(self, width: int = SMALL.width, dimensions: int = 256) -> None:
+    def __init__(self, width: int = SMALL_WIDTH, dimensions: int = 256) -> None:
         super().__init__()
         self.whiten = nn.Linear(width, dimensions)
 
     def forward(self, features: Tensor) -> Tensor:
-        """Channels last."""
+        """Project features whose channels come last."""
         return functional.normalize(self.whiten(features), dim=-1)
 
 
 class Selector(nn.Module):
-    """Cues about the group in; patch logits of the common object, and logits of its presence and Jaccard, out.
+    """It maps cues about the group to the common object's patch logits, and logits of its presence and Jaccard.
 
     It sees no features, only similarities, so it cannot learn to prefer the classes that it was trained on.
     It has no batch normalisation, which would erase whatever is the same throughout a group.
@@ -147,7 +146,7 @@ class Selector(nn.Module):
         self.logits = nn.Conv2d(32, 1, 1)
         self.verdict = nn.Sequential(nn.Linear(3 * 32 + CUES, 64), nn.ReLU(), nn.Linear(64, 2))
 
-    def forward(self, cues: Tensor, members: Tensor, kinship: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, cues: Tensor, members: Tensor, affinity: Tensor) -> tuple[Tensor, Tensor]:
         cues = 4 * cues - 1
         hidden = self.stem(cues)
         pooling = (members / (members.sum(1, keepdim=True) + 1e-3)).transpose(1, 2)
@@ -156,7 +155,7 @@ class Selector(nn.Module):
             if index % 2 == 0:
                 # Each patch hears from its part, and from the parts like it, wherever they are in the photo.
                 parts = pooling @ hidden.flatten(2).transpose(1, 2).relu()
-                message = members @ self.kin[index // 2](torch.cat([parts, kinship @ parts], 2))
+                message = members @ self.kin[index // 2](torch.cat([parts, affinity @ parts], 2))
                 hidden = hidden + message.transpose(1, 2).reshape(hidden.shape)
         hidden = self.finish(hidden)
         logits = self.logits(hidden)
@@ -166,15 +165,15 @@ class Selector(nn.Module):
 
 
 class Decoder(nn.Module):
-    """All the parts, under the names that they have in the weights file. Called, it reads one photo."""
+    """It holds all the parts, under the names that they have in the weights file. Called, it reads one photo."""
 
     def __init__(self) -> None:
         super().__init__()
         self.reader, self.describer = Reader(), Describer()
         self.selector, self.outliner = Selector(), Outliner()
-        self.base_describer = Describer(BASE.width, 320)
+        self.base_describer = Describer(BASE_WIDTH, 320)
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Batch x layers x rows x columns x channels in; the reader's two outputs and the descriptors out."""
+        """Map batch x layers x rows x columns x channels to the reader's two outputs and the descriptors."""
         hidden, objectness = self.reader(features.permute(0, 1, 4, 2, 3).flatten(1, 2))
         return hidden, objectness, self.describer(features[:, -1].flatten(1, 2))

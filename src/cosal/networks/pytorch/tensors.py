@@ -1,4 +1,4 @@
-"""Conversions that all networks share."""
+"""All networks share these conversions."""
 
 from torch import Tensor
 
@@ -7,7 +7,7 @@ IMAGENET_DEVIATION = (58.395, 57.12, 57.375)
 
 
 def standardize(pixels: Tensor) -> Tensor:
-    """uint8 batch x height x width x 3 in; float32 batch x 3 x height x width out, as ImageNet models expect."""
+    """Map uint8 batch x height x width x 3 to float32 batch x 3 x height x width, as ImageNet models expect."""
     values = pixels.permute(0, 3, 1, 2).float()  # ONNX Runtime is slow to broadcast along a last axis of 3.
     mean, deviation = (values.new_tensor(each)[:, None, None] for each in (IMAGENET_MEAN, IMAGENET_DEVIATION))
     return (values - mean) / deviation

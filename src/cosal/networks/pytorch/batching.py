@@ -9,35 +9,41 @@ import numpy as np
 import torch
 
 from cosal.core.types import Array
-from cosal.networks.placement import Device, turn_on
+from cosal.networks.placement import Device
+from cosal.networks.pytorch.running import run_module
 
 LARGEST_BATCH = 32
 
+_GPU = threading.Lock()  # Threads take turns: PyTorch's MPS backend crashes if two use it at once.
+
 
 class BatchedNetwork:
-    """For a GPU. No call waits for company: a batch is whatever arrived while the last one ran.
+    """This network runs on a GPU, in half precision. A batch is whatever arrived while the last one ran.
 
-    Every call has the same shapes, and the module must treat the rows of a batch apart.
+    The module must treat the rows of a batch apart.
     """
 
     def __init__(self, module: torch.nn.Module, device: Device) -> None:
-        with turn_on(device):
-            self._module, self._device = module.to(device).eval(), device
+        with _GPU:
+            self._module, self._device = module.to(device), device
         self._waiting: deque[tuple[Sequence[Array], Future[list[Array]]]] = deque()
-        self._running = threading.Lock()
         self.largest_batch = LARGEST_BATCH
 
     def __call__(self, *inputs: Array) -> list[Array]:
         answer: Future[list[Array]] = Future()
         self._waiting.append((inputs, answer))
         while not answer.done():
-            with self._running, turn_on(self._device):
+            with _GPU:
                 if not answer.done():
                     self._answer_some()
         return answer.result()
 
     def _answer_some(self) -> None:
-        calls = [self._waiting.popleft() for _ in range(min(self.largest_batch, len(self._waiting)))]
+        calls = [self._waiting.popleft()]
+        while (
+            self._waiting and len(calls) < self.largest_batch and _shapes(self._waiting[0][0]) == _shapes(calls[0][0])
+        ):
+            calls.append(self._waiting.popleft())
         try:
             outputs = self._run(
                 [np.concatenate(column) for column in zip(*(inputs for inputs, _ in calls), strict=True)]
@@ -56,6 +62,9 @@ class BatchedNetwork:
             answer.set_result([output[row : row + 1].astype(np.float32) for output in outputs])
 
     def _run(self, inputs: Sequence[Array]) -> list[Array]:
-        with torch.inference_mode(), torch.autocast(self._device, torch.float16):
-            outputs = self._module(*(torch.from_numpy(array).to(self._device) for array in inputs))
-            return [output.cpu().numpy() for output in (outputs if isinstance(outputs, tuple) else [outputs])]
+        with torch.autocast(self._device, torch.float16):
+            return run_module(self._module, self._device, *inputs)
+
+
+def _shapes(inputs: Sequence[Array]) -> list[tuple[int, ...]]:
+    return [array.shape for array in inputs]

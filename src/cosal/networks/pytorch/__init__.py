@@ -1,0 +1,1 @@
+"""These PyTorch definitions serve training, graph building and GPUs. The default install never imports them."""
