@@ -3,17 +3,22 @@
 import errno
 import hashlib
 import os
+import re
 import stat
+import struct
 import threading
 import warnings
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
+from io import BytesIO
 from pathlib import Path
+from typing import BinaryIO
 
 import cv2
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
-from pillow_heif import register_heif_opener
 
 from cosal.core.errors import UnreadableImageError
 from cosal.core.records import ImageRecord
@@ -22,7 +27,7 @@ from cosal.core.workers import FULL_SIZE_PIXELS
 
 MOST_PIXELS, LONGEST_SIDE = 175_000_000, 65_000
 TOO_LARGE = f"larger than the limit of {MOST_PIXELS // 10**6} megapixels and {LONGEST_SIDE:,} pixels a side"
-PHOTO_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "GIF")
+PHOTO_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "GIF")  # HEIF is opened apart from Pillow's own formats.
 # Named, since Pillow would also hand a PostScript file that is called a.jpg to an interpreter.
 FORMATS = (*PHOTO_FORMATS, "BMP", "PPM", "JPEG2000")
 RAW_SUFFIXES = frozenset(
@@ -30,6 +35,8 @@ RAW_SUFFIXES = frozenset(
     for suffix in "3fr arw cr2 cr3 crw dcr dng erf iiq kdc mos mrw nef nrw orf pef raf rw2 sr2 srw x3f".split()  # noqa: SIM905
 )
 IS_RAW = "camera RAW, which cosal does not read: export it as JPEG or TIFF"
+TRUNCATED = "it is truncated: part of the picture is missing"
+DAMAGED = "damaged, or not in a format that cosal reads"
 DANGLING = "it is a link to something that is not there"
 
 _TURNS = {
@@ -42,14 +49,13 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 _CALLERS_IMAGES = threading.Lock()  # A caller may list one lazily opened image twice.
-
-register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # `opened` has a limit of its own.
+_PNG_START, _PNG_END, _JPEG_END = b"\x89PNG\r\n\x1a\n", b"\0\0\0\0IEND\xaeB`\x82", b"\xff\xd9"
+_JPEG_SEGMENT = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
 
 
 @contextmanager
 def opened(source: Source) -> Iterator[Image.Image]:
-    """Pillow decodes lazily, so errors from inside the block are translated too."""
+    """Open an image. Pillow decodes lazily, so errors from inside the block are translated too."""
     label = source if isinstance(source, str | os.PathLike) else f"the {type(source).__name__} given"
     try:
         if isinstance(source, str | os.PathLike):
@@ -66,18 +72,32 @@ def opened(source: Source) -> Iterator[Image.Image]:
             _checked_size(image)
             yield image
     except UnidentifiedImageError as error:
-        raise UnreadableImageError(label, "damaged, or not in a format that cosal reads") from error
+        raise UnreadableImageError(label, DAMAGED) from error
     except Image.DecompressionBombError as error:
         raise UnreadableImageError(label, TOO_LARGE) from error
     except MemoryError as error:
         raise UnreadableImageError(label, "there is not enough memory for it", lasting=False) from error
     except Exception as error:  # Pillow's many decoders raise many kinds.
         from_system = getattr(error, "strerror", None)
-        raise UnreadableImageError(label, from_system or str(error), lasting=not from_system) from error
+        raise UnreadableImageError(label, from_system or _plain_reason(error), lasting=not from_system) from error
+
+
+@contextmanager
+def without_size_warning() -> Iterator[None]:
+    """Hold back Pillow's warning about large images, for which cosal has a limit of its own."""
+    # `catch_warnings` swaps the whole list, which goes wrong as soon as two threads do it.
+    filters: list = warnings.filters  # type: ignore[assignment]
+    entry = ("ignore", None, Image.DecompressionBombWarning, re.compile(r"PIL\."), 0)
+    filters.insert(0, entry)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):
+            filters.remove(entry)
 
 
 def is_photo_inside(path: Path) -> bool:
-    """Whether a file is a photo whatever its name, as those in scraped folders are."""
+    """Tell whether a file is a photo whatever its name, as those in scraped folders are."""
     try:
         with _open_file(path, PHOTO_FORMATS):
             return True
@@ -97,7 +117,7 @@ def is_dangling(path: Path) -> bool:
 
 
 def content_digest(source: Source) -> str:
-    """A hash of a file's bytes or an image's pixels. Empty if it cannot be read."""
+    """Return a hash of a file's bytes or an image's pixels, or an empty string if it cannot be read."""
     try:
         if isinstance(source, str | os.PathLike):
             with _regular(Path(source)).open("rb") as file:
@@ -115,7 +135,7 @@ def check_unchanged(record: ImageRecord) -> None:
 
 
 def orientation_of(image: Image.Image) -> int:
-    """The EXIF orientation that is still to be applied. Pillow and OpenCV both turn a TIFF as they load it."""
+    """Return the EXIF orientation that is still to be applied. Pillow and OpenCV both turn a TIFF as they load it."""
     return 1 if image.format == "TIFF" else stored_orientation(image)
 
 
@@ -125,12 +145,12 @@ def stored_orientation(image: Image.Image) -> int:
 
 
 def turned(image: Image.Image, orientation: int) -> Image.Image:
-    """Pillow's own function also rewrites the other tags, and fails on mistyped ones."""
+    """Apply an EXIF orientation. Pillow's own function also rewrites the other tags, and fails on mistyped ones."""
     return image if orientation == 1 else image.transpose(_TURNS[orientation])
 
 
 def upright(image: Image.Image) -> Image.Image:
-    """In 8 bits too. That comes first, because looking for a PNG's EXIF loads it."""
+    """Return the image upright and in 8 bits. The depth comes first, because looking for a PNG's EXIF loads it."""
     return turned(to_8_bit_depth(image), orientation_of(image))
 
 
@@ -153,6 +173,8 @@ def to_8_bit_depth(image: Image.Image) -> Image.Image:
         deep = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
         if deep is not None and deep.dtype == np.uint16:
             return Image.fromarray(np.dstack([_scaled(deep[..., 2::-1]), *map(_scaled, deep.transpose(2, 0, 1)[3:])]))
+        if np.asarray(image)[..., :3].max() < 64:  # The high bytes of 14 bits or fewer would pass for a dark photo.
+            raise ValueError(DAMAGED)
     return image
 
 
@@ -173,14 +195,115 @@ def _open_file(path: Path, formats: tuple[str, ...] = FORMATS) -> Iterator[Image
     # Given a path, Pillow maps some TIFFs into memory, and scrambles those that lie on their side.
     with _regular(path).open("rb") as file:
         try:
-            image = Image.open(file, formats=[name for name in formats if not (named_raw and name == "TIFF")])
+            image = _identify(file, [name for name in formats if not (named_raw and name == "TIFF")])
         except UnidentifiedImageError:
             if named_raw:
                 raise ValueError(IS_RAW) from None
             raise
         if ExifTags.Base.DNGVersion in getattr(image, "tag_v2", ()):
             raise ValueError(IS_RAW)
-        yield image
+        is_large = image.width * image.height > (Image.MAX_IMAGE_PIXELS or MOST_PIXELS)
+        with without_size_warning() if is_large else nullcontext():  # Some decoders warn again as they load.
+            yield image
+
+
+def _identify(file: BinaryIO, formats: list[str]) -> Image.Image:
+    start = file.read(12)
+    try:
+        with without_size_warning():
+            image = Image.open(_with_png_end(file) if start.startswith(_PNG_START) else file, formats=formats)
+    except UnidentifiedImageError:
+        if start[4:8] != b"ftyp" or start[8:] in (b"avif", b"avis"):
+            raise
+        return _open_heif(file)
+    if image.format in ("JPEG", "MPO"):
+        image.load_read = partial(_read_jpeg, file)  # type: ignore[attr-defined]
+    elif image.format == "AVIF" and "icc_profile" not in image.info:
+        with suppress(UnidentifiedImageError):  # Pillow leaves these colours out, and the container is HEIF's.
+            image.info["nclx_profile"] = _open_heif(file).info.get("nclx_profile")
+    return image
+
+
+def _open_heif(file: BinaryIO) -> Image.Image:
+    """Open HEIF without registering its plugin, which would change Pillow for the whole process."""
+    from pillow_heif import HeifImageFile, is_supported
+
+    file.seek(0)
+    try:
+        if is_supported(file):  # A video starts alike, and would be read whole.
+            return HeifImageFile(file)
+    except SyntaxError as error:
+        raise UnidentifiedImageError from error
+    raise UnidentifiedImageError
+
+
+def _with_png_end(file: BinaryIO) -> BinaryIO:
+    """Close a PNG that breaks off, so that the decoder judges it by its pixels alone."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(max(0, size - len(_PNG_END)))
+    if file.read() == _PNG_END:
+        return file
+    end, last = len(_PNG_START), b""
+    while file.seek(end) + 8 <= size:
+        length, kind = struct.unpack(">I4s", file.read(8))
+        if kind == b"IEND" and end + 12 <= size:
+            return file
+        if end + length + 12 > size:
+            if kind == b"IDAT":
+                body = kind + file.read(min(length, size))
+                last = struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+            break
+        if not kind.isalpha():
+            break
+        end += length + 12
+    file.seek(0)
+    return BytesIO(file.read(end) + last + _PNG_END)
+
+
+def _read_jpeg(file: BinaryIO, size: int) -> bytes:
+    """Feed the JPEG decoder, and supply the end marker if the file lacks nothing else."""
+    if block := file.read(size):
+        return block
+    file.seek(0)
+    content = file.read().rstrip(b"\xff")
+    # The decoder makes up what is missing. If nothing is, then what follows the data cannot change a pixel.
+    last = max(range(0xD0, 0xDB), key=lambda marker: content.rfind(bytes([0xFF, marker])))
+    restart = bytes([0xFF, 0xD0 + ((last + 1) % 8 if last < 0xD8 else 0)])  # A missing interval would start with this.
+    noise = restart.join([bytes(range(254, 0, -3))] * 2)
+    if _has_all_scans(content) and _pixel_checksum(content + _JPEG_END) == _pixel_checksum(content + noise + _JPEG_END):
+        return _JPEG_END
+    raise ValueError(TRUNCATED)
+
+
+def _has_all_scans(jpeg: bytes) -> bool:
+    """Tell whether a scan has begun for the last bit of every coefficient, in a file without an end marker."""
+    missing: set[tuple[int, int]] = set()
+    position, is_progressive = 0, False
+    while found := _JPEG_SEGMENT.search(jpeg, position):
+        marker, start = found[0][1], found.end()
+        position = start + max(2, int.from_bytes(jpeg[start : start + 2]))
+        if marker == _JPEG_END[1] or position > len(jpeg):
+            return False
+        header = jpeg[start + 2 : position]
+        if marker in (0xC0, 0xC1, 0xC2, 0xC9, 0xCA):  # A frame lists its components.
+            missing = {(component, index) for component in header[6::3] for index in range(64)}
+            is_progressive = marker in (0xC2, 0xCA)
+        elif marker == 0xDA:  # A scan lists its components, its coefficients and its lowest bit.
+            first, last, bits = header[-3:] if is_progressive else (0, 63, 0)
+            if bits & 0x0F == 0:
+                missing -= {(component, index) for component in header[1:-3:2] for index in range(first, last + 1)}
+    return not missing
+
+
+def _pixel_checksum(jpeg: bytes) -> int:
+    return zlib.crc32(Image.open(BytesIO(jpeg), formats=["JPEG"]).tobytes())
+
+
+def _plain_reason(error: Exception) -> str:
+    reason = " ".join(str(error).split())
+    if re.search("truncated|not enough (image )?data|end of file", reason, re.IGNORECASE):
+        return TRUNCATED
+    return DAMAGED if re.search("broken data|decoder|cannot load this", reason) else reason
 
 
 def _checked_size(image: Image.Image) -> int:
