@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 import cosal
+from cosal.core.maps import jaccard
 from cosal.runs.methods import METHODS
 
 RANDOM = np.random.default_rng(0)
@@ -16,10 +17,12 @@ ODD_PHOTOS = [
     np.pad(np.ones((1, 1), np.uint8), 60),
     np.repeat([[0, 255]], 50, axis=1).repeat(80, axis=0).astype(np.uint8),
 ]
+# These mark only the object's most telling part, in a group of any size.
+LEAST_JACCARD = {"cbcs": 0.55, "ddt": 0.2, "dff": 0.2}
 
 
-# `fass` needs labels, and `saef` and `mean` are steps of `saef-stcnn` and `sacs`.
-@pytest.fixture(scope="module", params=[name for name in METHODS if name not in ("fass", "saef", "mean")])
+# `fass` needs labels.
+@pytest.fixture(scope="module", params=[name for name in METHODS if name != "fass"])
 def detector(request):
     return cosal.Detector(request.param)
 
@@ -49,13 +52,16 @@ def test_the_smallest_groups_work(detector, size, cups):
     group = [cups[4], cups[2]][:size]
     for result, (pixels, truth) in zip(detector.detect([pixels for pixels, _ in group]), group, strict=True):
         assert_sound(result, pixels)
-        assert (result.mask == truth).mean() > (0.7 if detector.name in ("cbcs", "ddt", "dff") else 0.9)
+        assert (result.mask == truth).mean() > (0.7 if detector.name in LEAST_JACCARD else 0.9)
+        assert jaccard(result.mask, truth) > LEAST_JACCARD.get(detector.name, 0.75)
+        assert truth[result.mask].mean() > 0.9
 
 
 def test_paths_pillow_images_and_arrays_mix(cups, tmp_path, save):
     pixels = cups[4][0]
     results = cosal.detect([save(pixels, tmp_path / "a.png"), Image.fromarray(pixels), pixels, cups[0][0]])
     assert results[0].path == tmp_path / "a.png"
+    assert jaccard(results[0].mask, cups[4][1]) > 0.9
     for result in results[:3]:
         cutout = np.array(result.cutout())
         assert np.array_equal(result.map, results[0].map)
@@ -82,7 +88,7 @@ def test_wrong_options_are_refused_at_once(options):
 def test_results_can_be_pickled_and_one_lazy_image_listed_twice(cups, tmp_path, save):
     with Image.open(save(cups[0][0], tmp_path / "a.png")) as lazy:
         results = pickle.loads(pickle.dumps(cosal.detect([lazy, lazy, cups[1][0]])))
-    assert results[1].cutout().getbbox() == results[0].cutout().getbbox()
+    assert results[1].cutout().getbbox() == results[0].cutout().getbbox() is not None
 
 
 def test_a_large_photo_that_vanishes_midway_is_skipped(cups, tmp_path, save):

@@ -24,7 +24,7 @@ def detector():
 @pytest.fixture(scope="module")
 def scenes():
     """Each photo, with its cup, and with all that is not backdrop."""
-    composed = (compose(*scene) for scene in SCENES[:4])
+    composed = (compose(*scene) for scene in SCENES)
     return [(pixels, masks["cup"], np.any(list(masks.values()), axis=0)) for pixels, masks in composed]
 
 
@@ -41,9 +41,14 @@ def test_the_whole_pipeline_marks_the_cups_and_no_backdrop(results, scenes):
     assert list(results[0].details["stages"])[:6] == ["rrwr", "gp", "mb_plus", "mst", "milp", "attention"]
 
 
+def test_the_whole_pipeline_finds_the_cups(results, cups):
+    assert mean_jaccard(results, cups) > 0.7
+
+
 def test_a_run_repeats_exactly_in_any_order(detector, results, scenes):
     again = detector.detect([pixels for pixels, *_ in scenes[::-1]])[::-1]
     for first, second in zip(results, again, strict=True):
+        assert first.present
         assert np.array_equal(first.map, second.map)
         assert np.array_equal(first.mask, second.mask)
 
@@ -65,12 +70,11 @@ def test_with_every_stage_off_one_proposal_passes_through(cups):
     off = dict.fromkeys(["reconstruction", "global_stream", "self_paced_stream", "crf", "grabcut"], False)
     detector = cosal.Detector("saef-stcnn", proposals="gp", lambda1=0, lambda2=0, contrast=0, **off)
     [result] = detector.detect([resize(cups[0][0], (240, 320))])
+    assert result.present
     assert result.map == pytest.approx(result.details["stages"]["gp"], abs=0.005)
 
 
-@pytest.mark.parametrize(
-    "settings", [{"trunk": "vgg16"}, {"trunk": "vgg16-fcn", "epochs": 1, "self_paced_stream": False}]
-)
+@pytest.mark.parametrize("settings", [{"trunk": "vgg16"}, {"trunk": "vgg16-fcn", "epochs": 2}])
 def test_stcnn_alone_learns_on_either_vgg_trunk(settings, cups, monkeypatch):
     monkeypatch.setattr(stcnn, "VGG_SHAPE", (128, 128))
     monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)  # It is very slow for 7 x 7 kernels on so small a map.
