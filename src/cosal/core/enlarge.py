@@ -15,8 +15,9 @@ NOISE = 25.0  # Sides whose colours differ by less than this have little say.
 
 
 def enlarge(saliency: Map, photo: Image.Image) -> Array:
-    """The 8-bit map at the photo's size. Near the edge, each pixel is pulled to the side whose nearby colour it has.
+    """Return the 8-bit map at the photo's size.
 
+    Near the edge, each pixel is pulled to the side whose nearby colour it has.
     Elsewhere nothing changes, so no texture leaks into the map, and the time goes with the outline's length.
     The photo is a Pillow image, because making an array of all of it would take as long as the rest.
     """
@@ -50,7 +51,7 @@ _SAMPLING = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
 
 def _fields(logits: Array, near_edge: Array, photo: Image.Image) -> tuple[Array, Array]:
-    """A linear function of colour that is -1/2 on the nearby background and 1/2 on the object; and the old state."""
+    """Return a linear function of colour (-1/2 on nearby background, 1/2 on the object), and the old state."""
     samples = photo.resize((3 * logits.shape[1], 3 * logits.shape[0]), Image.Resampling.NEAREST)
     colours = resize(np.asarray(samples), logits.shape).astype(np.float32)
 

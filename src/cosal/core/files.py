@@ -34,6 +34,6 @@ def write_png(path: Path, image: Array) -> None:
 
 
 def remove_drafts(folder: Path) -> None:
-    """Those that a killed process left."""
+    """Remove the drafts that a killed process left."""
     for draft in folder.glob(f"{DRAFT}*"):
         draft.unlink()

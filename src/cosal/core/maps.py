@@ -1,4 +1,4 @@
-"""Arithmetic on maps and masks that several layers need."""
+"""Do the arithmetic on maps and masks that several layers need."""
 
 from io import BytesIO
 
@@ -18,7 +18,7 @@ def min_max(values: Array) -> Map:
 
 
 def otsu_level(values: Array) -> float:
-    """The level that best splits values in two, as `values >= level`. Nothing reaches it if they are constant."""
+    """Return the level that best splits values in two, as `values >= level`. Constant values never reach it."""
     scaled = min_max(values)
     if not scaled.any():
         return np.inf
@@ -36,7 +36,7 @@ def probability(logits: Array) -> Array:
 
 
 def log_odds(probabilities: Array, margin: float) -> Array:
-    """The inverse of `probability`, kept finite by staying `margin` away from 0 and 1."""
+    """Invert `probability`, and keep the result finite by staying `margin` away from 0 and 1."""
     clipped = np.clip(probabilities, margin, 1 - margin)
     return np.log(clipped / (1 - clipped))
 
@@ -51,7 +51,7 @@ def resize(image: Array, shape: Shape) -> Array:
 
 
 def shape_with_long_side(shape: tuple[int, ...], long_side: int) -> Shape:
-    """The shape of the same proportions whose longer side is `long_side`."""
+    """Return the shape of the same proportions whose longer side is `long_side`."""
     scale = long_side / max(shape[:2])
     return max(1, round(shape[0] * scale)), max(1, round(shape[1] * scale))
 
@@ -67,7 +67,7 @@ def resize_mask(mask: Mask, shape: Shape) -> Mask:
 
 
 def to_png(image: Array) -> bytes:
-    """A mask, or 8-bit grey, RGB or RGBA."""
+    """Encode a mask, or 8-bit grey, RGB or RGBA, as PNG."""
     if image.dtype == bool:
         image = image * np.uint8(255)
     if image.ndim == 3:
@@ -77,7 +77,7 @@ def to_png(image: Array) -> bytes:
 
 
 def from_png(content: bytes) -> Array:
-    """The grey image that `to_png` packed, read-only. Pillow is twice as fast at this as OpenCV."""
+    """Return the grey image that `to_png` packed, read-only. Pillow is twice as fast at this as OpenCV."""
     return np.asarray(PngImageFile(BytesIO(content)))
 
 
@@ -92,13 +92,13 @@ def reduced(image: Array, long_side: int) -> Array:
 
 
 def mask_to_box(mask: Mask) -> Box | None:
-    """The bounds of all of a mask, or None if it is empty."""
+    """Return the bounds of all of a mask, or None if it is empty."""
     left, top, width, height = cv2.boundingRect(np.ascontiguousarray(mask).view(np.uint8))
     return Box(left, top, left + width, top + height) if width else None
 
 
 def largest_part_box(mask: Mask) -> Box | None:
-    """The bounds of a mask's largest 8-connected part."""
+    """Return the bounds of a mask's largest 8-connected part."""
     whole = mask_to_box(mask)
     if whole is None:
         return None
@@ -112,6 +112,6 @@ def largest_part_box(mask: Mask) -> Box | None:
 
 
 def jaccard(first: Mask, second: Mask) -> float:
-    """Intersection over union. Two empty masks agree fully."""
+    """Return the intersection over union. Two empty masks agree fully."""
     union = np.count_nonzero(first | second)
     return float(np.count_nonzero(first & second) / union) if union else 1.0

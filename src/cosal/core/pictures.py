@@ -1,4 +1,4 @@
-"""Cut-outs and overlays."""
+"""Draw cut-outs and overlays."""
 
 import cv2
 import numpy as np
@@ -13,7 +13,7 @@ OUTLINE_COLOUR = (64, 255, 160)
 
 
 def soft_edged(mask: Mask, levels: Array) -> Array:
-    """An alpha channel that is at least 128 just where the mask is. `levels` is its 8-bit map."""
+    """Return an alpha channel that is at least 128 just where the mask is. `levels` is its 8-bit map."""
     alpha = mask * np.uint8(255)
     reach = np.ones((3 + 2 * (max(mask.shape) // 2000),) * 2, np.uint8)
     # The map's grey levels say how much of an edge pixel is object. Further out they would show as a halo.
@@ -25,7 +25,7 @@ def soft_edged(mask: Mask, levels: Array) -> Array:
 
 
 def cut_out(photo: Image.Image, alpha: Array, background: str | None = None, crop: float | None = None) -> Image.Image:
-    """`photo` is RGBA. `crop` is a margin, as a share of the object's longer side."""
+    """Cut the object out of an RGBA photo. `crop` is a margin, as a share of the object's longer side."""
     if crop is not None and (box := mask_to_box(alpha > 0)):
         margin = round(crop * max(box.right - box.left, box.bottom - box.top))
         left, top = max(0, box.left - margin), max(0, box.top - margin)
@@ -44,13 +44,13 @@ def cut_out(photo: Image.Image, alpha: Array, background: str | None = None, cro
 
 
 def on_chequers(pixels: Pixels, mask: Mask) -> Pixels:
-    """The object on the pattern that stands for transparency."""
+    """Return the object on the pattern that stands for transparency."""
     squares = (np.indices(mask.shape) // 10).sum(axis=0) % 2
     return np.where(mask[..., None], pixels, (215 + 25 * squares).astype(np.uint8)[..., None])
 
 
 def overlay(pixels: Pixels, mask: Mask) -> Pixels:
-    """The object in its own colours and outlined, on a dimmed photo."""
+    """Return the object in its own colours and outlined, on a dimmed photo."""
     inside = np.ascontiguousarray(mask).view(np.uint8)
     picture = cv2.transform(pixels, 0.2 * np.eye(3) + 0.22 * np.array([0.3, 0.59, 0.11]))
     cv2.copyTo(pixels, inside, picture)

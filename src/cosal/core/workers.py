@@ -18,22 +18,22 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 Progress = Callable[[str, int, int], None]
-"""Called with a stage's name, its finished steps and its total steps."""
+"""A progress callback takes a stage's name, its finished steps and its total steps."""
 
 
 def ignore_progress(stage: str, done: int, total: int) -> None:
-    """The default `Progress`."""
+    """Report nothing, which is the default `Progress`."""
 
 
 @cache
 def usable_cores() -> int:
-    """joblib heeds the process's affinity, a container's limit and LOKY_MAX_CPU_COUNT."""
+    """Count the cores, heeding the process's affinity, a container's limit and LOKY_MAX_CPU_COUNT."""
     return cpu_count()
 
 
 @dataclass(frozen=True)
 class Workers:
-    """One thread a core, each running whole tasks.
+    """Workers run whole tasks, on one thread a core.
 
     That beats splitting each small matrix product over the cores, and the numerical libraries are held to
     one thread meanwhile so that the two do not fight.
@@ -57,7 +57,7 @@ class Workers:
                 yield outcome
 
     def quietly(self, function: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
-        """`map`, for steps too short to report."""
+        """Run `map` without progress, for steps too short to report."""
         return list(Workers(count=self.count).map("", function, items))
 
     @contextmanager
@@ -98,7 +98,7 @@ def threads_a_task(count: int) -> Iterator[None]:
 
 
 class Budget:
-    """A limit on how much of something all threads hold at once. Whoever needs more than all of it goes alone."""
+    """A budget limits how much of something all threads hold. Whoever needs more than all of it goes alone."""
 
     def __init__(self, total: int) -> None:
         self._total = total

@@ -1,4 +1,4 @@
-"""Scores of maps and masks against the truth."""
+"""Score maps and masks against the truth."""
 
 from cosal.metrics.scores import ImageScores, Scores, score_image, summarize
 

@@ -11,21 +11,21 @@ from cosal.core.types import Array, Mask
 @dataclass(frozen=True)
 class Counts:
     quadrants: Array
-    """4 x 2 x 256 pixel counts: the parts around the truth's centroid, background or object, and the level."""
+    """These 4 x 2 x 256 pixel counts go by quadrant about the truth's centroid, background or object, and level."""
     values: Array
-    """What each of the 256 levels stands for, once the map is stretched to [0, 1]."""
+    """This is what each of the 256 levels stands for, once the map is stretched to [0, 1]."""
 
     @property
     def classes(self) -> Array:
-        """2 x 256: background, then object."""
+        """Return the 2 x 256 histograms of background and object."""
         return self.quadrants.sum(axis=0)
 
     def at_or_above(self, threshold: float) -> Array:
-        """False and true positives when the map is cut at one threshold."""
+        """Return the false and true positives when the map is cut at one threshold."""
         return self.classes[:, self.values >= threshold].sum(axis=1)
 
     def at_every_level(self) -> Array:
-        """2 x 256 false and true positives, for thresholds from 255 down to 0 on the stretched map."""
+        """Return 2 x 256 false and true positives, for thresholds from 255 down to 0 on the stretched map."""
         levels = (self.values * 255).astype(np.intp)
         return np.stack([np.bincount(levels, counts, 256)[::-1].cumsum() for counts in self.classes])
 
@@ -50,7 +50,7 @@ def mean_and_variance(values: Array, counts: Array, correction: int = 0) -> tupl
 
 
 def _cut_point(labels: Array) -> tuple[int, int]:
-    """Just past the rounded centroid, where the S-measure's authors cut."""
+    """Return the point just past the rounded centroid, where the S-measure's authors cut."""
     moments = cv2.moments(labels, binaryImage=True)
     area = max(moments["m00"], 1)
     return round(moments["m01"] / area) + 1, round(moments["m10"] / area) + 1

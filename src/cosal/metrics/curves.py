@@ -18,7 +18,7 @@ def check_plot_path(path: Path) -> None:
 
 
 def plot_precision_recall(curves: Mapping[str, Scores], path: Path) -> None:
-    """One curve for each label, with its average precision in the legend."""
+    """Draw one curve for each label, with its average precision in the legend."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(6, 4.5), layout="constrained")

@@ -1,4 +1,4 @@
-"""Measures of one map against its truth. None of them gives NaN."""
+"""Measure one map against its truth. No measure gives NaN."""
 
 import cv2
 import numpy as np
@@ -25,13 +25,13 @@ def f_measure(precision: Array, recall: Array) -> Array:
 
 
 def adaptive_f(counts: Counts) -> float:
-    """F at twice the map's mean (Achanta et al. 2009)."""
+    """Return the F-measure at twice the map's mean (Achanta et al. 2009)."""
     mean, _ = mean_and_variance(counts.values, counts.classes.sum(axis=0))
     return float(f_measure(*precision_and_recall(counts, counts.at_or_above(min(2 * mean, 1)))))
 
 
 def paper_f(counts: Counts) -> float:
-    """F at the map's mean plus one standard deviation, as in the SAEF paper, or at its peak if that is lower."""
+    """Return the SAEF paper's F-measure: at the map's mean plus one deviation, or at its peak if that is lower."""
     levels = counts.classes.sum(axis=0)
     mean, variance = mean_and_variance(counts.values, levels)
     threshold = min(mean + variance**0.5, counts.values[levels > 0].max())
@@ -39,12 +39,12 @@ def paper_f(counts: Counts) -> float:
 
 
 def average_precision(precision: Array, recall: Array) -> float:
-    """The area under a curve of rising recall, extended flat to recall 0."""
+    """Return the area under a curve of rising recall, extended flat to recall 0."""
     return float(np.trapezoid(np.r_[precision[0], precision], np.r_[0, recall]))
 
 
 def e_measure(counts: Counts, positives: Array) -> Array:
-    """Enhanced alignment (Fan et al. 2018) at each threshold."""
+    """Return the enhanced-alignment measure (Fan et al. 2018) at each threshold."""
     false, true = positives
     background, foreground = counts.classes.sum(axis=1)
     area = background + foreground
@@ -61,7 +61,7 @@ def e_measure(counts: Counts, positives: Array) -> Array:
 
 
 def s_measure(counts: Counts) -> float:
-    """Structure measure (Fan et al. 2017): the mean of an object-aware and a region-aware similarity."""
+    """Return the structure measure (Fan et al. 2017): the mean of an object-aware and a region-aware similarity."""
     background, foreground = counts.classes
     area = counts.classes.sum()
     if not foreground.any() or not background.any():
@@ -90,14 +90,14 @@ def _region_similarity(values: Array, quadrant: Array) -> float:
 
 
 def localize(saliency: Array) -> Box | None:
-    """The SAEF paper's co-localization box: around the largest part above the mean plus 0.3 deviations."""
+    """Return the SAEF paper's co-localization box: around the largest part above the mean plus 0.3 deviations."""
     mean, deviation = (value.item() for value in cv2.meanStdDev(saliency))
     threshold = min(mean + 0.3 * deviation, saliency.max().item())
     return largest_part_box(cv2.compare(saliency, threshold, cv2.CMP_GE) > 0) if threshold > 0 else None
 
 
 def is_localized(saliency: Array, truth: Mask) -> bool:
-    """CorLoc's test: the paper's box and that of the truth's largest part overlap by more than half."""
+    """Apply CorLoc's test: the paper's box and that of the truth's largest part overlap by more than half."""
     found, expected = localize(saliency), largest_part_box(truth)
     if found is None or expected is None:
         return found == expected

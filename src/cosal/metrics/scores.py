@@ -1,4 +1,4 @@
-"""All measures of one image, and their summary over many."""
+"""Take all measures of one image, and summarize them over many."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
@@ -15,12 +15,12 @@ from cosal.metrics.counts import count
 class ImageScores:
     numbers: dict[str, float]
     curves: Array
-    """4 x 256: precision, recall, F and E, at thresholds from 255 down to 0."""
+    """These 4 x 256 values are precision, recall, F and E, at thresholds from 255 down to 0."""
 
 
 @dataclass(frozen=True)
 class Scores:
-    """Measures over a set of images, each from 0 to 1. Higher is better, except for `mae`."""
+    """These measures cover a set of images, and each runs from 0 to 1. Higher is better, except for `mae`."""
 
     s_measure: float
     max_f: float
@@ -37,7 +37,7 @@ class Scores:
     recall: Array = field(repr=False, compare=False)
 
     def as_dict(self) -> dict[str, float]:
-        """Everything but the curves."""
+        """Return everything but the curves."""
         return {item.name: getattr(self, item.name) for item in fields(self) if item.repr}
 
 
