@@ -96,6 +96,7 @@ def test_a_link_to_a_missing_folder_stands_in_for_its_photos(tmp_path):
         "dog": ["dog"],
         "images": ["a.jpg"],
     }
+    assert [group.records[0].category for group in groups] == ["cat", "cat", "in"]
     for record in (groups[0].records[1], groups[1].records[0]):
         with pytest.raises(UnreadableImageError, match="it is a link to something that is not there") as caught:
             read_photo(record.source)
@@ -120,6 +121,7 @@ def test_a_missing_folder_is_no_split_and_leaves_the_others_as_they_are(link, la
     assert found(root) == layout
     [stand_in] = {group.name: group.records for group in find_groups([root])}[link]
     assert stand_in.split == ""
+    assert stand_in.category in {each.partition(":")[0] for each in layout.values()}
 
 
 def test_a_missing_folder_does_not_disturb_maps_or_labels(tmp_path):

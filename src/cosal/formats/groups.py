@@ -181,10 +181,12 @@ def _with_splits(groups: Sequence[Group], inputs: Sequence[Path]) -> list[Group]
         list(map(absolute, inputs)),
     )
     splits = {folder: tree.split_of(home) for folder, home in homes.items()}
+    categories = {files[0]: tree.category_of(_common_folder(files)) for files in paths if files[0] not in stand_ins}
+    borrowed = min(categories.values(), default="object")  # A stand-in must not add a class to the exports.
     changed = []
     for group, files in zip(groups, paths, strict=True):
         sides = ["" if path in stand_ins else splits[path.parent] for path in files]
-        category = tree.category_of(_common_folder(files))
+        category = categories.get(files[0], borrowed)
         records = zip(group.records, sides, strict=True)
         changed.append(Group(group.name, tuple(replace(each, category=category, split=side) for each, side in records)))
     return changed
