@@ -70,6 +70,8 @@ STORED_MASKS = {
     "classes.png": (MASK * (np.arange(48) % 7 + 1)).astype(np.uint8),
     "bits.png": Image.fromarray(MASK),
     "deep.png": MASK * np.uint16(65535),
+    "deep-ids.png": (MASK * np.where(np.arange(48) < 30, 3, 1000)).astype(np.uint16),
+    "lossy-number.jpg": MASK * np.uint8(15),
     "deep-ones.png": MASK * np.uint16(1),
     "rgb.bmp": np.dstack([MASK * np.uint8(255)] * 3),
     "blue.png": MASK[..., None] * np.array([0, 0, 128], np.uint8),
@@ -134,6 +136,12 @@ def test_a_mistyped_exif_tag_does_not_stop_the_turn(cups, tmp_path, save):
 def test_class_numbers_beside_255_are_ambiguous():
     with pytest.raises(UnreadableImageError, match="void"):
         read_mask(np.where(MASK, 15, 255 * (np.arange(48) == 15)).astype(np.uint8))
+
+
+@pytest.mark.parametrize(("void", "depth"), [(255, np.uint8), (255, np.uint16), (65535, np.uint16), (-1, np.int32)])
+def test_a_void_is_ambiguous_even_where_it_is_the_larger(void, depth):
+    with pytest.raises(UnreadableImageError, match=f"beside {void},.*void"):
+        read_mask(np.where(MASK, 15, void * (np.arange(48) > 4)).astype(depth))
 
 
 def test_a_faint_sixteen_bit_map_stays_faint(tmp_path, save):

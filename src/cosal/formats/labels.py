@@ -1,31 +1,42 @@
-"""Match a user's labels to the photos, and check them all before any long work."""
+"""Attach a user's labels to the photos, and check them all before any long work."""
 
-import filecmp
+import json
 import logging
+import os
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache
 from numbers import Integral
 from os import PathLike
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cosal.core.errors import UnreadableImageError, UsageError
+from cosal.core.instances import Instance, union
+from cosal.core.maps import resize_mask
 from cosal.core.records import Group, ImageRecord, Label, with_each
 from cosal.core.types import Shape, Source
 from cosal.core.workers import Workers
-from cosal.formats.groups import PHOTO_FOLDERS, Skip, folded, is_image, walk
+from cosal.formats.classes import ClassTable, class_key, is_value, read_class_table, with_label_categories
+from cosal.formats.coco import read_coco
+from cosal.formats.drawings import Drawing
+from cosal.formats.groups import Skip, is_image, walk
+from cosal.formats.labelme import read_labelme
 from cosal.formats.masks import read_label_mask
+from cosal.formats.matching import ROBOFLOW_NAME, PhotoIndex, is_same_file, similarity
 from cosal.formats.photos import read_shape
 
-if TYPE_CHECKING:
-    from cosal.formats.annotations import Drawing
-
 Labels = str | PathLike[str] | Mapping[Any, Source] | Sequence[Source | None]
-"""A folder that mirrors the input, a COCO file, masks by index, path or name, or a mask or None for each photo."""
+"""Labels are a folder that mirrors the input, a COCO file, masks by index, path or name, or a mask or None each."""
+
+CLASS_MASKS = "SegmentationClass"  # CVAT's and PASCAL's folder. Its neighbours hold instance masks and photos.
+# A tool's copy of a photo must correlate with it this well. A stretched one needs more, to rule out black margins.
+SAME_PICTURE, SAME_WHEN_STRETCHED = 0.6, 0.95
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,51 +48,20 @@ class LabelMatch:
     """Messages call the label this."""
     key: str
     """It tells a COCO file's labels apart by their photos' file names, and is empty for other files."""
-    content: "Source | Drawing"
+    content: Source | Drawing = field(repr=False)
+    drawn_on: Path | None = None
+    """This is where its tool keeps the photo, if that file exists."""
+    table: ClassTable = field(default_factory=dict)
 
 
-class _Classes(NamedTuple):
-    chosen: set[str]
-    assumed: set[str]
-
-
-class _Index:
-    """Photos by what a label may call them."""
-
-    def __init__(self, groups: Sequence[Group]) -> None:
-        self.records = [record for group in groups for record in group.records]
-        self._names: dict[tuple[int, str], list[ImageRecord]] = defaultdict(list)
-        for record in self.records:
-            stem = _stem(record.file_name or record.name)
-            for rank, name in enumerate((record.name, folded(record.file_name), folded(stem))):
-                self._names[rank, name].append(record)
-            top, _, below = folded(stem).partition("/")
-            if top in PHOTO_FOLDERS:  # A benchmark's masks lack this level.
-                self._names[4, below].append(record)
-            self._names[3, folded(PurePosixPath(stem).name)].append(record)
-
-    def holds(self, path: Path) -> bool:
-        """Whether a file is one of the photos or a copy of one, as those beside LabelMe files are."""
-        namesakes = (record.path for record in self._names.get((3, folded(path.stem)), []))
-        return any(
-            photo and photo.is_file() and path.is_file() and filecmp.cmp(path, photo, False) for photo in namesakes
-        )
-
-    def find(self, name: str, origin: str, anywhere: bool = False) -> ImageRecord | None:
-        """`name` is a path below the input, with or without its extension. `anywhere` lets its folders be wrong."""
-        keys = [(0, name), (1, folded(name)), (2, folded(name)), (4, folded(name))]
-        if anywhere:
-            parts = PurePosixPath(folded(name.replace("\\", "/"))).parts
-            tails = ["/".join(parts[start:]) for start in range(len(parts))]
-            keys = [(1, tail) for tail in tails] + [(2, _stem(tail)) for tail in tails] + keys
-            keys += [(3, _stem(tail)) for tail in tails[-1:] if len(parts) == 1]
-        found = next((self._names[key] for key in keys if key in self._names), [])
-        if len(found) > 1:
-            raise UsageError(
-                f"label {origin} could be for {found[0].source} or {found[1].source}: "
-                "name it after the photo's whole path below the input, extension included"
-            )
-        return found[0] if found else None
+class _Reading(NamedTuple):
+    label: Label
+    classes: set[str]
+    """These are the keys of the classes that it shows as the object."""
+    answered: set[str]
+    """These are the keys of the chosen classes that it has."""
+    white: str | None
+    """It says what white means in a mask."""
 
 
 def label_files(folder: Path, skip: Skip = lambda folder: False) -> list[Path]:
@@ -91,35 +71,83 @@ def label_files(folder: Path, skip: Skip = lambda folder: False) -> list[Path]:
 
 
 class LabelReader:
-    """It matches label files to photos, and reads them."""
+    """It matches label files to photos, and reads them. `chosen` names the classes that are wanted.
 
-    def __init__(self, groups: Sequence[Group], chosen: Collection[str] = ()) -> None:
-        self._index, self._chosen = _Index(groups), chosen
+    cosal's own black-and-white masks count as they are. Where a file `may_be_inverted`, a white frame is questioned.
+    """
+
+    def __init__(self, groups: Sequence[Group], chosen: Collection[str] = (), may_be_inverted: bool = False) -> None:
+        self._index, self._may_be_inverted = PhotoIndex(groups), may_be_inverted
+        self._chosen = {class_key(name) for name in chosen}
+        self._table_in, self._is_photo_folder = cache(read_class_table), cache(_is_photo_folder)
 
     def match(self, file: Path, root: Path) -> list[LabelMatch]:
-        """Return a match for each label in a file that lies below `root`."""
-        index, own_name = self._index, _stem(file.name if file == root else file.relative_to(root).as_posix())
-        if file.suffix.lower() != ".json":
-            return [] if index.holds(file) else [LabelMatch(index.find(own_name, str(file)), str(file), "", file)]
-        from cosal.formats.annotations import read_drawings
-
-        if not file.stat().st_size and not index.find(own_name, str(file)):
+        """Return a match for each label in a file that lies below `root`, or is `root`."""
+        below = PurePosixPath(file.name if file == root else file.relative_to(root).as_posix())
+        if file.suffix.lower() == ".json":
+            return self._match_drawings(file, below)
+        folders = file.parents[: len(below.parts)]
+        if self._index.holds(file) or any(map(self._is_photo_folder, folders[:-1])):
             return []
-        return [
-            LabelMatch(
-                index.find(each.photo or own_name, each.origin, bool(each.photo)), each.origin, each.photo or "", each
-            )
-            for each in read_drawings(file) or []
-        ]
+        return self._match_mask(file, below, folders)
 
     def read(self, match: LabelMatch, record: ImageRecord) -> Label:
         """Return a label as that of `record`, whichever photo it names."""
-        return _read(replace(match, record=record), self._chosen)[0]
+        return self._read(match, record).label
 
+    def _match_drawings(self, file: Path, below: PurePosixPath) -> list[LabelMatch]:
+        index, own_name = self._index, str(below.with_suffix(""))
+        try:
+            text = file.read_bytes()
+            content = json.loads(text) if text or index.mirrored(own_name, str(file)) else None
+        except (OSError, ValueError, RecursionError) as error:
+            raise UsageError(f"{file} cannot be read as JSON: {error}") from error
+        if isinstance(content, dict) and "shapes" in content:
+            drawing = read_labelme(content, file)
+            record = index.mirrored(own_name, drawing.origin)
+            return [LabelMatch(record, drawing.origin, "", drawing, _existing(file.parent, drawing.photo))]
+        if not isinstance(content, dict) or "annotations" not in content:
+            return []
+        matches, folder = [], "/".join(below.parts[:-1])
+        for each in read_coco(content, file):
+            copy = _existing(file.parent, each.photo) or _existing(file.parent.parent / "images/default", each.photo)
+            record = (copy and index.at(copy)) or index.anywhere(each.photo, each.origin, folder, each.original_name)
+            matches.append(LabelMatch(record, each.origin, each.photo, each, copy))
+        return matches
 
-def with_label_categories(groups: Sequence[Group]) -> list[Group]:
-    """Give each group the name of the one class that its labels show."""
-    return list(groups)
+    def _match_mask(self, file: Path, below: PurePosixPath, folders: Sequence[Path]) -> list[LabelMatch]:
+        index, origin, stem = self._index, str(file), file.stem.removesuffix("_mask")
+        is_roboflows = bool(ROBOFLOW_NAME.fullmatch(stem))
+        beside = (f"{file.stem}_mask.png", "_annotations.coco.json")
+        if is_roboflows and stem == file.stem and any(_existing(file.parent, name) for name in beside):
+            return []
+        place = PurePosixPath(*(part for part in below.parts[:-1] if part != CLASS_MASKS))
+        record = index.mirrored(str(place / file.stem), origin) or index.mirrored(str(place / stem), origin)
+        if record is None and is_roboflows:  # Its folders are Roboflow's own splits.
+            record = index.anywhere(stem, origin)
+        tables = (self._table_in(folder.parent if folder.name == CLASS_MASKS else folder) for folder in folders)
+        copy = _existing(file.parent, f"{stem}.jpg") if is_roboflows and stem != file.stem else None
+        return [LabelMatch(record, origin, "", file, copy, next(filter(None, tables), {}))]
+
+    def _read(self, match: LabelMatch, record: ImageRecord) -> _Reading:
+        if isinstance(match.content, Drawing):
+            instances = match.content.instances(self._chosen)
+            mask, classes = union(instances, match.content.shape), {each.category for each in instances}
+            answered, white = set(map(class_key, classes)), None
+        else:
+            may_be_inverted = self._may_be_inverted and isinstance(match.content, str | PathLike)
+            try:
+                mask, instances, classes, answered, white = read_label_mask(
+                    match.content, self._chosen, match.table, may_be_inverted
+                )
+            except UnreadableImageError as error:
+                raise UsageError(f"label {match.origin}: {error.reason}") from error
+        keys = set(map(class_key, classes))
+        if not self._chosen and len(keys) > 1:
+            raise _several_classes(match, "it holds", keys)
+        if (shape := _fitted_shape(match, record, (mask.shape[0], mask.shape[1]))) != mask.shape:
+            mask, instances = resize_mask(mask, shape), [*filter(None, (each.resized(shape) for each in instances))]
+        return _Reading(Label.of(mask, [_named(each) for each in instances]), keys, answered, white)
 
 
 def with_labels(
@@ -133,104 +161,134 @@ def with_labels(
 
     Of a review's corrections there may be none, one whose photo has gone is only mentioned, and a PNG wins.
     """
-    index = _Index(groups)
-    if not isinstance(labels, str | PathLike | Mapping):
-        if len(labels) != len(index.records):
-            raise UsageError(
-                f"there are {len(labels)} labels for {len(index.records)} photos: give None for those without"
-            )
-        labels = {place: label for place, label in enumerate(labels) if label is not None}
-    found = (
-        _in_mapping(labels, index) if isinstance(labels, Mapping) else _on_disk(Path(labels), LabelReader(groups), skip)
-    )
+    reader = LabelReader(groups, chosen, may_be_inverted=not are_corrections)
     matches: dict[ImageRecord, LabelMatch] = {}
-    for record, origin, content in found:
+    for match in _matches(labels, reader, skip):
+        record, origin = match.record, match.origin
         if record is None and are_corrections:
             logging.getLogger(__name__).warning("label %s matches no photo, and is not used", origin)
         elif record is None:
-            example = f"{index.records[0].name}.png"
-            raise UsageError(f"label {origin} matches no photo: labels mirror the input, as {example} would")
+            raise UsageError(f"label {origin} matches no photo: {_advice(match, groups[0].records[0])}")
         elif (
             record in matches
             and are_corrections
             and any(each.endswith(".png") for each in (origin, matches[record].origin))
         ):
-            matches[record] = LabelMatch(record, origin, "", content) if origin.endswith(".png") else matches[record]
+            matches[record] = match if origin.endswith(".png") else matches[record]
         elif record in matches:
             raise UsageError(f"{record.source} has two labels, {matches[record].origin} and {origin}: remove one")
         else:
-            matches[record] = LabelMatch(record, origin, "", content)
-    if not matches and not are_corrections and not isinstance(labels, Mapping):
+            matches[record] = match
+    if not matches and not are_corrections and isinstance(labels, str | PathLike):
         raise UsageError(f"{labels} holds no labels: give masks, LabelMe files or a COCO file")
-    read = dict(zip(matches, Workers().quietly(partial(_read, chosen=chosen), list(matches.values())), strict=True))
-    assumed: dict[str, set[str]] = defaultdict(set)
-    for record, (_, classes) in read.items():
-        assumed[record.group] |= classes.assumed
-        if len(assumed[record.group]) > 1:
-            listed = ", ".join(sorted(assumed[record.group])[:8])
-            raise UsageError(
-                f"label {matches[record].origin}: its group's labels hold several classes ({listed}): "
-                "choose with --label-class"
-            )
-    seen = {name for _, classes in read.values() for name in classes.chosen}
-    if not are_corrections and (unseen := [name for name in chosen if not seen & {name, name.lower()}]):
+    readings = Workers().quietly(lambda record: reader._read(matches[record], record), list(matches))
+    read = dict(zip(matches, readings, strict=True))
+    _check_classes(matches, read, chosen)
+    answered = {key for reading in readings for key in reading.answered}
+    if not are_corrections and (unseen := [name for name in chosen if class_key(name) not in answered]):
         raise UsageError(f"no label has the class {unseen[0]}")
-    return with_each(groups, lambda record: replace(record, label=read[record][0]) if record in read else record)
+    return with_label_categories(
+        with_each(groups, lambda record: replace(record, label=read[record].label) if record in read else record)
+    )
 
 
-_Found = Iterator[tuple[ImageRecord | None, str, "Source | Drawing"]]
-
-
-def _in_mapping(labels: Mapping[Any, Source], index: _Index) -> _Found:
-    by_path = {record.path: record for record in index.records}
+def _matches(labels: Labels, reader: LabelReader, skip: Skip) -> Iterator[LabelMatch]:
+    if isinstance(labels, str | PathLike):
+        root = Path(labels)
+        if not root.exists():
+            raise UsageError(f"{root} does not exist")
+        for file in label_files(root, skip) if root.is_dir() else [root]:
+            yield from reader.match(file, root)
+        return
+    index, count = reader._index, len(reader._index.records)
+    if not isinstance(labels, Mapping):
+        if len(labels) != count:
+            raise UsageError(f"there are {len(labels)} labels for {count} photos: give None for those without")
+        labels = {place: label for place, label in enumerate(labels) if label is not None}
     for key, mask in labels.items():
-        if isinstance(key, Integral):
-            if not -len(index.records) <= int(key) < len(index.records):
-                raise UsageError(f"label {key} matches no photo: there are {len(index.records)}")
-            yield index.records[int(key)], str(key), mask
+        if not isinstance(key, Integral):
+            yield LabelMatch(index.at(Path(key)) or index.anywhere(str(key), str(key)), str(key), "", mask)
+        elif -count <= int(key) < count:
+            yield LabelMatch(index.records[int(key)], str(key), "", mask)
         else:
-            yield by_path.get(Path(key)) or index.find(str(key), str(key), anywhere=True), str(key), mask
+            raise UsageError(f"label {key} matches no photo: there are {count}")
 
 
-def _on_disk(root: Path, reader: LabelReader, skip: Skip) -> _Found:
-    if not root.exists():
-        raise UsageError(f"{root} does not exist")
-    for file in label_files(root, skip) if root.is_dir() else [root]:
-        for match in reader.match(file, root):
-            yield match.record, match.origin, match.content
-
-
-def _read(match: LabelMatch, chosen: Collection[str]) -> tuple[Label, _Classes]:
-    assert match.record
-    content: Any = match.content
-    try:
-        if hasattr(content, "classes"):
-            mask = content.mask(chosen or content.classes)
-            names = _Classes(content.classes, set() if chosen else content.classes)
-        else:
-            mask, *both = read_label_mask(content, chosen)
-            names = _Classes(*both)
-    except UnreadableImageError as error:
-        raise UsageError(f"label {match.origin}: {error.reason}") from error
-    try:
-        shape = read_shape(match.record.source)
-    except UnreadableImageError:
-        return Label.of(mask), names  # The photo will be named and skipped like any other.
-    if not _same_proportions(mask.shape, shape):
-        hint = ": it lies on its side, as in a tool that ignores EXIF" * _same_proportions(mask.shape[::-1], shape)
+def _check_classes(
+    matches: Mapping[ImageRecord, LabelMatch], read: Mapping[ImageRecord, _Reading], chosen: Collection[str]
+) -> None:
+    """Refuse labels that are clear one by one, but not together."""
+    shown: dict[str, set[str]] = defaultdict(set)
+    for record, reading in read.items():
+        shown[record.group] |= reading.classes
+        if not chosen and len(shown[record.group]) > 1:
+            raise _several_classes(matches[record], "its group's labels hold", shown[record.group])
+    whites = {reading.white: matches[record].origin for record, reading in read.items()}
+    if "object" in whites and "void" in whites:
         raise UsageError(
-            f"label {match.origin} is {mask.shape[1]} x {mask.shape[0]}, "
-            f"another shape than its photo's {shape[1]} x {shape[0]}{hint}"
+            f"label {whites['object']} holds only white, which is void in {whites['void']}: "
+            "paint it with its class number, or black if the object is absent"
         )
-    return Label.of(mask), names
 
 
-def _same_proportions(first: tuple[int, ...], second: Shape) -> bool:
-    """Allowing for a pixel's rounding on each side of the smaller."""
+def _is_photo_folder(folder: Path) -> bool:
+    """Return whether a folder of a tool's export holds its copies of the photos, or its masks a second time."""
+    if folder.name == "images":
+        return (folder.parent / "result.json").exists() or any(folder.parent.glob("annotations/instances_*.json"))
+    is_neighbour = folder.name != CLASS_MASKS and folder.name.startswith(("Segmentation", "JPEGImages"))
+    return is_neighbour and (folder.parent / CLASS_MASKS).is_dir()
+
+
+def _existing(folder: Path, name: str) -> Path | None:
+    path = folder / name.replace("\\", "/")
+    return path if os.path.isfile(path) else None  # noqa: PTH113 (it takes any text, however long)
+
+
+def _advice(match: LabelMatch, example: ImageRecord) -> str:
+    if re.search(r"task-\d+-annotation-\d+", match.origin):
+        return "Label Studio's brush masks do not name their photos, so export them as COCO"
+    if match.key:
+        return f"its folder and file name must be a photo's, as in {example.file_name or example.name}"
+    return f"labels mirror the input, as {example.name}.png would"
+
+
+def _several_classes(match: LabelMatch, subject: str, keys: Collection[str]) -> UsageError:
+    listed = ", ".join(sorted(keys)[:8])
+    return UsageError(f"label {match.origin}: {subject} several classes ({listed}): choose with --label-class")
+
+
+def _named(instance: Instance) -> Instance:
+    return replace(instance, category="") if is_value(instance.category) else instance
+
+
+def _fitted_shape(match: LabelMatch, record: ImageRecord, own: Shape) -> Shape:
+    """Return the size at which a label fits its photo: its own, unless its tool stretched the photo."""
+    try:
+        shape = read_shape(record.source)
+    except UnreadableImageError:
+        return own  # The photo will be named and skipped like any other.
+    fits, copy = _same_proportions(own, shape), match.drawn_on
+    if copy and not is_same_file(copy, record.source):
+        with suppress(UnreadableImageError):  # An unreadable copy says nothing either way.
+            is_stretched = not fits and read_shape(copy) == own
+            if similarity(copy, record.source) < (SAME_WHEN_STRETCHED if is_stretched else SAME_PICTURE):
+                raise UsageError(
+                    f"label {match.origin} was drawn on {copy}, which is another picture than {record.source}, "
+                    "or a flipped, cropped or padded copy"
+                )
+            if is_stretched:
+                return shape
+    if fits:
+        return own
+    hint = ": it lies on its side, as in a tool that ignores EXIF" * _same_proportions(own[::-1], shape)
+    hint = hint or ": keep Roboflow's photos beside it, or export without resizing" * (".rf." in match.origin)
+    raise UsageError(
+        f"label {match.origin} is {own[1]} x {own[0]}, another shape than its photo's {shape[1]} x {shape[0]}{hint}"
+    )
+
+
+def _same_proportions(first: Shape, second: Shape) -> bool:
+    """Return whether two shapes agree, allowing for a pixel's rounding on each side of the smaller."""
     small, large = sorted((first, second), key=max)
     scales = np.divide(small, large)
     return bool(abs(scales[0] - scales[1]) <= 1 / large[0] + 1 / large[1])
-
-
-def _stem(name: str) -> str:
-    return name.removesuffix(PurePosixPath(name).suffix)

@@ -1,36 +1,44 @@
 """Turn a source into an 8-bit map or a mask."""
 
+import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
-from PIL import Image
-from propcache.api import cached_property
+from PIL import ExifTags, Image
 
 from cosal.core.errors import UnreadableImageError
+from cosal.core.instances import Instance, connected_instances
 from cosal.core.types import Array, Mask, Source
+from cosal.formats.class_maps import BLACK, FEW_COLOURS, NOISE, WHITE, ClassMap, Colour, codes_of, is_near, is_ramp
+from cosal.formats.classes import BACKGROUND, ClassTable, class_key, is_value
 from cosal.formats.images import opened, orientation_of, turned, upright
 
-VOC_VOID = (224, 224, 192)
-NOISE = 24  # Compression moves a flat area's values by less than this.
-FEW_COLOURS, MOST_CLASSES = 8, 40
-BLACK, WHITE = (0, 0, 0), (255, 255, 255)
-
-Colour = tuple[int, int, int]
+VOC_FIRST, VOC_VOID = [BLACK, (128, 0, 0)], (224, 224, 192)
+DEEP_WHITES = (2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1, 2**31 - 1, 2**32 - 1)
+# A colour is a backdrop beyond this share of the frame's edge. White is so usual an object that it needs more.
+COLOURED_BACKDROP, WHITE_BACKDROP = 0.6, 0.8
+JPEG_DRIFT, OTHER_DRIFT = 0.002, 0.05
 
 
 class LabelMask(NamedTuple):
     mask: Mask
-    chosen: set[str]
-    """Those of the chosen classes that it has."""
-    assumed: set[str]
-    """The class that was taken for the object without being chosen."""
+    instances: list[Instance]
+    """It has these only where a table names its classes."""
+    classes: set[str]
+    """It shows these as the object. A plain mask has none."""
+    answered: set[str]
+    """These are the chosen classes that it has."""
+    white: Literal["object", "void", None] = None
+    """White is the object of a plain mask, and void where it lies beside class numbers and is not chosen."""
 
 
 def read_map(source: Source) -> Array:
-    """Height x width, uint8."""
+    """Return a map as height x width, uint8."""
     with opened(source) as image:
         if image.mode.startswith("I;16"):  # A faint map is not a 12-bit one.
             return (np.asarray(turned(image, orientation_of(image))) >> 8).astype(np.uint8)
@@ -40,137 +48,172 @@ def read_map(source: Source) -> Array:
 
 
 def read_mask(source: Source) -> Mask:
-    """Black is background. The object is white, 1, any class number or colour, or whatever is not transparent."""
-    return _read(source, ()).everything()
+    """Return whatever is white, 1, any class number or colour, or not transparent. Black is background."""
+    pixels = _read(source, ())
+    if pixels.has_void():
+        void = pixels.level.min() if pixels.level.min() < 0 else pixels.level.max()
+        reason = f"it holds class numbers beside {void}, which may mean object or void: save it as 0 and 255"
+        raise UnreadableImageError(source, reason)
+    if pixels.is_grey and not pixels.is_deep and not pixels.lossy and (peak := int(pixels.level.max())) > 128:
+        return pixels.level > 128 * peak // 255
+    return pixels.everything()
 
 
-def read_label_mask(source: Source, chosen: Collection[str]) -> LabelMask:
-    """As `read_mask`, but several classes are an error unless some are `chosen`."""
-    by_value = {name.lower() for name in chosen if name.isdigit() or name.startswith("#")}
-    drawing = _read(source, by_value)
-    if drawing.is_photo():
+def read_label_mask(source: Source, chosen: Collection[str], table: ClassTable, may_be_inverted: bool) -> LabelMask:
+    """Return the classes whose keys are `chosen`, or else the only class.
+
+    Unless it `may_be_inverted`, a black-and-white mask counts as it is, whatever is chosen.
+    """
+    by_value = set(filter(is_value, chosen))
+    pixels = _read(source, by_value)
+    if pixels.is_photo():
         raise UnreadableImageError(source, "it looks like a photo, not a mask")
-    classes = {colour: drawing.names_of(colour) for colour in drawing.colours}
-    if set(classes) <= {WHITE} or (len(classes) == 1 and not by_value):
-        # White and 1 are plain masks, and a colour without a number may be any brush.
-        numbered = {names[0] for colour, names in classes.items() if colour != WHITE and len(names) > 1}
-        return LabelMask(drawing.everything(), set(), numbered - {"1"})
-    if not by_value:
-        listed = ", ".join(names[0] for names in list(classes.values())[:FEW_COLOURS])
+    names = {colour: _names(pixels, colour, table) for colour in (*pixels.classes, BLACK)}
+    is_named = any(not is_value(names[colour][0]) for colour in pixels.classes)
+    wanted = set(chosen) if is_named else by_value
+    is_plain = set(pixels.classes) <= {WHITE} and not is_named and not pixels.is_deep
+    if is_plain and (pixels.has_known_background or not (may_be_inverted and pixels.classes)):
+        return LabelMask(pixels.everything(), [], set(), set())
+    if is_plain:
+        wanted.discard("0")  # It may be the name of a class in the other labels.
+    picked = [colour for colour in names if _answers(pixels, colour, names[colour], wanted)]
+    if is_named and not wanted:
+        shown = (colour for colour in names if colour != BLACK or _is_named_object(pixels, names[BLACK]))
+        picked = [colour for colour in shown if class_key(names[colour][0]) != BACKGROUND]
+    elif not wanted or (is_plain and not picked):
+        picked = pixels.classes
+    if not wanted and len(picked) > 1:
+        listed = ", ".join(names[colour][0] for colour in picked[:FEW_COLOURS])
         raise UnreadableImageError(source, f"it holds several classes ({listed}): choose with --label-class")
-    picked = [colour for colour, names in classes.items() if by_value.intersection(names)]
-    return LabelMask(
-        drawing.nearest_to(picked), by_value & {name for names in classes.values() for name in names}, set()
-    )
+    mask = pixels.everything() if picked == pixels.classes else pixels.only(picked)
+    if not wanted and not is_named and picked and _is_backdrop(mask, pixels, picked[0]):
+        code = names[picked[0]][-1]
+        reason = f"{code} surrounds it like a background: say which is the object, --label-class '#000000' or '{code}'"
+        raise UnreadableImageError(source, reason)
+    # White and 1 are plain masks, and a colour without a number may be any brush.
+    classes = {names[colour][0] for colour in picked if not is_plain and not re.fullmatch("1|#.{6}", names[colour][0])}
+    answered = {name for name in wanted if any(_answers(pixels, colour, names[colour], {name}) for colour in picked)}
+    instances = [each for colour in picked if is_named for each in _instances(pixels.only([colour]), names[colour][0])]
+    if is_plain:
+        return LabelMask(mask, instances, classes, answered, "object" if WHITE in picked and not answered else None)
+    is_void = wanted and pixels.has_void() and max(pixels.classes) not in picked
+    return LabelMask(mask, instances, classes, answered, "void" if is_void else None)
 
 
-@dataclass(frozen=True, eq=False)
-class _Drawing:
-    source: Source
-    values: Array
-    """Height x width if it is grey, and otherwise x 3. Black is background."""
-    lossy: bool = False
-    palette: list[Colour] = field(default_factory=list)
-
-    @cached_property
-    def level(self) -> Array:
-        if self.values.ndim == 2:
-            return self.values
-        return np.maximum(np.maximum(self.values[..., 0], self.values[..., 1]), self.values[..., 2])
-
-    def everything(self) -> Mask:
-        """Soft edges and compression noise are cut halfway. In a map of classes, the faintest class counts too."""
-        peak = int(self.level.max())
-        if self.values.ndim == 2 and not self.lossy and peak > 128:
-            if _has_classes_beside_white(self.values):
-                reason = "it holds class numbers beside 255, which may mean object or void: save it as 0 and 255"
-                raise UnreadableImageError(self.source, reason)
-            return self.level > 128 * peak // 255
-        return self.level > 128 * min(map(max, self.colours), default=peak) // 255
-
-    @cached_property
-    def colours(self) -> list[Colour]:
-        """Of its classes. Soft edges and compression noise make none."""
-        peak, is_grey = int(self.level.max()), self.values.ndim == 2
-        if self.lossy and peak < NOISE:
-            return []
-        # Compression smears colours over more pixels than smoothing does.
-        spread = cv2.morphologyEx(self.values, cv2.MORPH_GRADIENT, np.ones((7, 7) if self.lossy else (3, 3), np.uint8))
-        is_flat = np.logical_and.reduce([each <= 6 * self.lossy for each in np.moveaxis(np.atleast_3d(spread), 2, 0)])
-        if not self.lossy and (
-            peak <= (128 if is_grey else 2 * NOISE) or (is_grey and _has_classes_beside_white(self.values))
-        ):
-            # These are class numbers, however thin their areas, unless they are the ramp of a smoothed edge.
-            every, flat = (_commonest(self.values[where & (self.level > 0)]) for where in (True, is_flat))
-            return flat if len(flat) == 1 and len(every) > 3 and max(flat[0]) == peak else every
-        flat = _commonest(self.values[is_flat & (self.level > NOISE)])
-        if is_grey and len(flat) > MOST_CLASSES:
-            return [WHITE]  # It is feathered.
-        colours: list[Colour] = []
-        for colour in flat:
-            if all(np.abs(np.subtract(colour, other)).max() > NOISE for other in colours):
-                colours.append(colour)
-        return [WHITE if min(colour) > 255 - NOISE else colour for colour in colours]
-
-    def names_of(self, colour: Colour) -> list[str]:
-        """What a user may call a class: its number, if it has one, and its code."""
-        numbers = [self.palette.index(colour)] if colour in self.palette else []
-        numbers += [max(colour)] * (self.values.ndim == 2 or max(colour) <= 2 * NOISE)
-        return [*map(str, numbers), "#" + bytes(colour).hex()]
-
-    def nearest_to(self, picked: list[Colour]) -> Mask:
-        values = np.atleast_3d(self.values).astype(np.int16)
-
-        def distance(colours: list[Colour]) -> Array:
-            nearest = np.full(values.shape[:2], 999, np.int16)
-            for colour in colours:
-                np.minimum(nearest, np.abs(values - np.array(colour[: values.shape[2]], np.int16)).sum(2), out=nearest)
-            return nearest
-
-        return distance(picked) < distance([BLACK, *(colour for colour in self.colours if colour not in picked)])
-
-    def is_photo(self) -> bool:
-        """A mask is mostly a few values. A photo has many, even where much of it is black."""
-        small = np.atleast_3d(self.values[:: 1 + len(self.values) // 200, :: 1 + self.values.shape[1] // 200]) // 8
-        _, counts = np.unique(_codes(small), return_counts=True)
-        return bool(np.sort(counts)[-FEW_COLOURS:].sum() < 0.6 * counts.sum())
+def _instances(mask: Mask, category: str) -> list[Instance]:
+    instances, specks = connected_instances(mask)
+    instances += [Instance.within(box, crop, (mask.shape[0], mask.shape[1])) for box, crop in specks]
+    return [replace(each, category=category) for each in instances]
 
 
-def _read(source: Source, chosen: Collection[str]) -> _Drawing:
+def _names(pixels: ClassMap, colour: Colour, table: ClassTable) -> list[str]:
+    """Return what a user may call a class, best first."""
+    values = pixels.names_of(colour)
+    return [table[value] for value in reversed(values) if value in table][:1] + values
+
+
+def _answers(pixels: ClassMap, colour: Colour, names: list[str], wanted: set[str]) -> bool:
+    if wanted.intersection(map(class_key, names)):
+        return True
+    # Compression moves a colour, so the code that it was painted with must still find it.
+    codes = [bytes.fromhex(name[1:]) for name in wanted if name.startswith("#") and is_value(name)]
+    codes += [bytes([int(name)] * 3) for name in wanted if pixels.is_grey and name.isdecimal() and int(name) < 256]
+    return pixels.lossy and any(is_near(colour, (red, green, blue)) for red, green, blue in codes)
+
+
+def _is_named_object(pixels: ClassMap, names_of_black: list[str]) -> bool:
+    return not is_value(names_of_black[0]) and not pixels.level.all()
+
+
+def _is_backdrop(mask: Mask, pixels: ClassMap, colour: Colour) -> bool:
+    """Return whether the only colour runs round the frame, so that the object is more likely the black."""
+    if pixels.has_known_background or pixels.is_deep or (max(colour) <= 2 * NOISE and pixels.is_grey):
+        return False
+    share = np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]]).mean()
+    return bool(share > WHITE_BACKDROP and mask.mean() < 0.998 if colour == WHITE else share > COLOURED_BACKDROP)
+
+
+def _read(source: Source, chosen: Collection[str]) -> ClassMap:
+    if isinstance(source, np.ndarray) and (numbers := _deep_numbers(source)) is not None:
+        return ClassMap(numbers)
     with opened(source) as image:
-        stored_as, image = image.format, upright(image)
-        alpha, palette = _alpha(image), list[Colour]()
-        # These formats may be lossless, and then have few colours.
-        lossy = stored_as in ("JPEG", "MPO") or (
-            stored_as in ("WEBP", "AVIF", "HEIF") and not image.getcolors(FEW_COLOURS)
-        )
-        if image.mode in ("L", "1") and alpha is None:
-            return _Drawing(source, np.asarray(image.convert("L")), lossy)
-        colours = np.array(image.convert("RGB"))
-        if alpha is not None:
-            visible = alpha > alpha.max() // 2
-            if not _is_painted(colours, visible):
-                return _Drawing(source, visible * np.uint8(255))
-            colours[~visible] = 0
-        elif image.mode == "P":
-            indices, entries = np.asarray(image), image.getpalette() or []
-            palette = list(zip(entries[::3], entries[1::3], entries[2::3], strict=True))
-            used = {index: palette[index] if index < len(palette) else BLACK for index in np.unique(indices).tolist()}
-            black = {str(index) for index, colour in used.items() if colour == BLACK}
-            if len(black) == len(used) > 1 or black.intersection(chosen):
-                return _Drawing(source, indices)  # Its colours say nothing, or not what the user does.
-            is_on_white = used.get(0) == WHITE and not black and len(used) > 1
-            colours[(colours == VOC_VOID).all(axis=2) | ((indices == 0) & is_on_white)] = 0
+        if (values := _deep_values(source, image)) is not None and (numbers := _deep_numbers(values)) is not None:
+            return ClassMap(numbers)
+        is_jpeg, lossy = image.format in ("JPEG", "MPO"), _is_lossy(source, image)
+        pixels = _class_map(upright(image), lossy, chosen)
+    if pixels.lossy and not pixels.is_photo():
+        if restored := pixels.restored(JPEG_DRIFT if is_jpeg else OTHER_DRIFT):
+            return restored
+        raise UnreadableImageError(source, "lossy compression has blurred its class numbers: export it again as PNG")
+    return pixels
+
+
+def _deep_values(source: Source, image: Image.Image) -> Array | None:
+    """Return the upright values of an opaque image that has more than 8 bits, as they are stored."""
+    if image.mode == "F" or image.mode.startswith("I"):
+        values = np.asarray(turned(image, orientation_of(image)))
+        is_unsigned = hasattr(image, "tag_v2") and image.tag_v2.get(ExifTags.Base.SampleFormat, (1,))[0] == 1
+        return values.view(np.uint32) if is_unsigned and image.mode == "I" else values
+    is_deep = image.mode == "RGB" and any(";16" in str(tile.args) for tile in getattr(image, "tile", ()))
+    if is_deep and isinstance(source, str | PathLike):  # Pillow keeps only the high bytes of colour.
+        return cv2.imdecode(np.fromfile(source, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)
+    return None
+
+
+def _deep_numbers(values: Array) -> Array | None:
+    """Return class numbers that 8 bits cannot hold. Scaling them down, as for a soft mask, would merge them."""
+    if values.dtype.kind not in "iuf" or values.dtype == np.uint8 or not values.size:
+        return None
+    if values.ndim == 3 and values.shape[2] in (1, 3) and (values == values[..., :1]).all():
+        values = values[..., 0]
+    if values.ndim != 2:
+        return None
+    low, peak = values.min(), values.max()
+    if not (0 < peak < 2**53 and (peak > 255 or low < 0)) or (values.dtype.kind == "f" and (values % 1).any()):
+        return None
+    is_plain = int(peak) in DEEP_WHITES and np.count_nonzero(values) == np.count_nonzero(values == peak)
+    if is_plain:
+        return (values > 0) * np.uint8(255)
+    return None if is_ramp(values) else values.astype(np.int64) if values.dtype.kind == "f" else values
+
+
+def _is_lossy(source: Source, image: Image.Image) -> bool:
+    if image.format == "WEBP" and isinstance(source, str | PathLike):
+        return b"VP8L" not in Path(source).read_bytes()  # Pillow does not say which of its two codecs a file has.
+    if image.format in ("WEBP", "AVIF", "HEIF"):
+        return not image.getcolors(FEW_COLOURS)  # A lossless one has few colours.
+    return image.format in ("JPEG", "MPO") or "jpeg" in str(image.info.get("compression"))
+
+
+def _class_map(image: Image.Image, lossy: bool, chosen: Collection[str]) -> ClassMap:
+    alpha, palette = _alpha(image), list[Colour]()
+    if image.mode in ("L", "1") and alpha is None:
+        return ClassMap(np.asarray(image.convert("L")), lossy)
+    colours = np.array(image.convert("RGB"))
+    if alpha is not None:
+        visible = alpha > alpha.max() // 2
+        if not _is_painted(colours, visible):
+            return ClassMap(visible * np.uint8(255), has_known_background=True)
+        colours[~visible] = 0
+    elif image.mode == "P":
+        indices, entries = np.asarray(image), image.getpalette() or []
+        palette = list(zip(entries[::3], entries[1::3], entries[2::3], strict=True))
+        used = {index: palette[index] if index < len(palette) else BLACK for index in np.unique(indices).tolist()}
+        black = {str(index) for index, colour in used.items() if colour == BLACK}
+        if len(black) == len(used) > 1 or black.intersection(chosen):
+            return ClassMap(indices)  # Its colours say nothing, or not what the user does.
+        is_on_white = used.get(0) == WHITE and not black and len(used) > 1
+        colours[(colours == VOC_VOID).all(axis=2) | ((indices == 0) & is_on_white)] = 0
     is_grey = np.array_equal(colours[..., 0], colours[..., 1]) and np.array_equal(colours[..., 0], colours[..., 2])
-    return _Drawing(source, colours[..., 0].copy() if is_grey else colours, lossy, palette)
+    return ClassMap(colours[..., 0].copy() if is_grey else colours, lossy, palette, palette[:2] == VOC_FIRST)
 
 
 def _is_painted(colours: Array, visible: Mask) -> bool:
-    """Whether an image with transparency says what it means by its colours, and is not a cut-out.
+    """Return whether an image with transparency says what it means by its colours, and is not a cut-out.
 
     That is a black-and-white mask with a transparent margin, or separate objects that each have one colour.
     """
-    codes = _codes(colours[visible])
+    codes = codes_of(colours[visible])
     distinct = np.unique(codes[:: 1 + len(codes) // 100_000]).tolist()
     if distinct == [0, 0xFFFFFF]:
         return bool(visible.mean() > 0.8)
@@ -180,30 +223,8 @@ def _is_painted(colours: Array, visible: Mask) -> bool:
     return len(np.unique(codes * count + parts[visible])) == count - 1
 
 
-def _codes(colours: Array) -> Array:
-    """One number for each grey or RGB colour along the last axis."""
-    return np.broadcast_to(colours, (*colours.shape[:-1], 3)) @ np.array([1 << 16, 1 << 8, 1])
-
-
-def _commonest(pixels: Array) -> list[Colour]:
-    """The distinct colours in a list of grey or RGB pixels."""
-    if pixels.ndim == 1:
-        counts = np.bincount(pixels)
-        codes, counts = 0x010101 * np.flatnonzero(counts), counts[counts > 0]
-    else:
-        codes, counts = np.unique(_codes(pixels), return_counts=True)
-    return [
-        (code >> 16, code >> 8 & 255, code & 255) for code in codes[np.argsort(-counts, kind="stable")][:1024].tolist()
-    ]
-
-
-def _has_classes_beside_white(level: Array) -> bool:
-    counts = cv2.calcHist([level], [0], None, [256], [0, 256]).ravel()
-    return bool(counts[1:129].sum() > counts[255] > 0 == counts[129:255].sum())
-
-
 def _alpha(image: Image.Image) -> Array | None:
-    """The alpha channel, if it cuts anything out."""
+    """Return the alpha channel, if it cuts anything out."""
     if not image.has_transparency_data:
         return None
     alpha = np.asarray(image.convert("RGBA").getchannel("A"))
