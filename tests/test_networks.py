@@ -18,6 +18,7 @@ from cosal.networks.placement import Placement
 from cosal.networks.pytorch.running import run_module
 from cosal.networks.pytorch.tensors import standardize
 from cosal.networks.quantization import quantize
+from cosal.networks.resampling import resample_square
 from cosal.networks.sam import Sam
 from cosal.networks.weights import DECODER, DINOV2, GRAPHS, SAM
 
@@ -102,6 +103,15 @@ def test_a_photos_features_do_not_depend_on_its_batch(cups):
     module, pixels = define_backbone(8, 16, SMALL).module(), np.stack([each[:112, :112] for each, _ in cups[:2]])
     together, alone = run_module(module, "cpu", pixels)[0], run_module(module, "cpu", pixels[1:])[0]
     np.testing.assert_allclose(together[1], alone[0], atol=2e-3)
+
+
+@pytest.mark.parametrize("side", [8, 24, 32, 37, 48])
+def test_positions_are_resampled_as_pytorch_resamples_them(side):
+    values = np.random.default_rng(0).normal(size=(37, 37, 5)).astype(np.float32)
+    batch = torch.tensor(values).permute(2, 0, 1)[None]
+    expected = torch.nn.functional.interpolate(batch, (side, side), mode="bicubic", antialias=True)
+    # PyTorch's own last bit differs between processors.
+    np.testing.assert_allclose(resample_square(values, side), expected[0].permute(1, 2, 0), atol=2e-5)
 
 
 def test_weights_are_rounded_as_onnx_runtime_rounds_them():

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from cosal.core.types import Array
+from cosal.networks.resampling import resample_square
 from cosal.networks.sizes import DEPTH
 from cosal.networks.weights import open_weights
 
@@ -17,7 +17,9 @@ def convert_dinov2(file: Path, grid: int) -> Iterator[tuple[str, Array]]:
         published = opened.get_tensor
         position = published("embeddings.position_embeddings")
         class_token = published("embeddings.cls_token") + position[:, :1]
-        yield "position", _resized(position[0, 1:], grid)[None]
+        trained = round((position.shape[1] - 1) ** 0.5)
+        square = resample_square(position[0, 1:].reshape(trained, trained, -1), grid)
+        yield "position", square.reshape(1, grid * grid, -1)
         yield "extra_tokens", np.concatenate([class_token, published("embeddings.register_tokens")], axis=1)
         for kind in ("weight", "bias"):
             yield f"embed.{kind}", published(f"embeddings.patch_embeddings.projection.{kind}")
@@ -33,15 +35,3 @@ def convert_dinov2(file: Path, grid: int) -> Iterator[tuple[str, Array]]:
                     values = published(f"{source}.{theirs}.{kind}")
                     values *= scale[:, None] if kind == "weight" else scale
                     yield f"{target}.{ours}.{kind}", values
-
-
-def _resized(position: Array, grid: int) -> Array:
-    """Resample patches x channels to another square grid, bicubically and with antialiasing."""
-    trained = round(len(position) ** 0.5)
-    # Resizing an identity matrix gives the filter's weights, which then serve all channels at once.
-    taps = np.asarray(
-        Image.fromarray(np.eye(trained, dtype=np.float32)).resize((trained, grid), Image.Resampling.BICUBIC)
-    )
-    # Not a matrix product: waking BLAS's threads would cost more than the sums.
-    columns = np.einsum("xj,ijc->ixc", taps, position.reshape(trained, trained, -1))
-    return np.ascontiguousarray(np.einsum("yi,ixc->yxc", taps, columns).reshape(grid * grid, -1))
