@@ -7,8 +7,9 @@ from pathlib import Path
 
 from cosal.core.records import Group, ImageRecord
 from cosal.core.types import Mask
-from cosal.formats.groups import MASK_FOLDERS, PHOTO_FOLDERS, find_counterparts, find_groups
+from cosal.formats.groups import find_counterparts, find_groups
 from cosal.formats.masks import read_mask
+from cosal.formats.names import MASK_FOLDERS, PHOTO_FOLDERS
 
 SUBSET_GROUPS, SUBSET_PHOTOS = 8, 8
 

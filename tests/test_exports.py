@@ -9,16 +9,12 @@ import pytest
 import supervision
 import yaml
 from composites import compose
-from hypothesis import given
-from hypothesis import strategies as st
-from PIL import Image, ImageDraw
+from PIL import Image
 from pycocotools.coco import COCO
 from test_photo_formats import exif, stored_for, swapped_profile
 
 import cosal
-from cosal.core.instances import connected_instances
 from cosal.core.maps import jaccard
-from cosal.core.polygons import polygon_of
 from cosal.formats.masks import read_mask
 
 ODD = "=1+1 <img src=x onerror=alert(1)> 'é\": #x"
@@ -48,11 +44,17 @@ def project(tmp_path_factory, fast, cups):
     return root
 
 
+def load_yolo(root, split):
+    folders = (root / kind / split for kind in ("images", "labels"))
+    return supervision.DetectionDataset.from_yolo(*map(str, folders), str(root / "data.yaml"))
+
+
 def mask_of(project, file_name):
     return read_mask(project / "out" / "masks" / f"{file_name[:-4]}.png")
 
 
-def test_coco_keeps_holes_drops_specks_and_shares_categories(project):
+def test_coco_lists_every_photo_drops_specks_and_shares_categories(project):
+    cosal.export(project / "out", "coco", coco="rle")
     coco = COCO(project / "out" / "coco.json")
     assert [each["name"] for each in coco.cats.values()] == [ODD, "cup"]
     found = {image["file_name"]: coco.imgToAnns[number] for number, image in coco.imgs.items()}
@@ -73,16 +75,81 @@ def test_yolo(kind, project):
         "val": "images/val",
         "names": {0: ODD, 1: "cup"},
     }
-    [(_, photo, found)] = supervision.DetectionDataset.from_yolo(
-        str(root / "images/train/cup"), str(root / "labels/train/cup"), str(root / "data.yaml")
-    )
+    [(_, photo, found)] = (each for each in load_yolo(root, "train") if "train_cup_a" in each[0])
     assert (photo.shape, found.class_id.tolist()) == ((360, 480, 3), [1, 1])
     assert found.xyxy[1] == pytest.approx([381, 31, 460, 90], abs=1)
     assert kind == "boxes" or jaccard(found.mask[0], RING) > 0.96
     # A trainer finds each label by swapping the last /images/ of its photo's path.
     labels = {"/labels/".join(str(path.with_suffix(".txt")).rsplit("/images/", 1)) for path in root.rglob("*.jpg")}
     assert labels == set(map(str, root.rglob("*.txt")))
-    assert (len(labels), list(root.rglob("stray*"))) == (6, [])
+    assert (len(labels), list(root.rglob("*stray*")), len(load_yolo(root, "val"))) == (6, [], 5)
+
+
+@pytest.fixture
+def classes(tmp_path, save):
+    """Two classes of ten different photos, each with a label, so that no model has a say."""
+
+    def add(folder, numbers):
+        for number in numbers:
+            pixels = np.random.default_rng(number).integers(0, 256, (9, 12, 3), np.uint8).repeat(10, 0).repeat(10, 1)
+            save(pixels, tmp_path / "in" / folder / f"{number % 100}.png")
+            save(RING[::4, ::4], tmp_path / "labels" / folder / f"{number % 100}.png")
+
+    return add
+
+
+def sides(out):
+    return {path.name: path.parent.name for path in (out / "yolo" / "images").rglob("*.jpg")}
+
+
+def test_the_split_is_a_fifth_of_each_class_and_stays_as_photos_are_added(classes, tmp_path, fast, save, command):
+    classes("Bus", range(10))
+    classes("Train", range(100, 110))
+    call = ["run", tmp_path / "in", "-o", (out := tmp_path / "out"), "--labels", tmp_path / "labels", "--save", "yolo"]
+    assert command(*call).returncode == 0
+    for split, size in (("train", 8), ("val", 2)):
+        found = load_yolo(out / "yolo", split)
+        assert found.classes == ["Bus", "Train"]
+        assert sorted(each.class_id.item() for _, _, each in found) == [0] * size + [1] * size
+    before = sides(out)
+    classes("Bus", range(10, 20))
+    for number in range(10):
+        save(
+            Image.open(tmp_path / f"in/Train/{number}.png").resize((240, 180)), tmp_path / f"in/Train/{number}copy.jpg"
+        )
+        save(RING, tmp_path / f"labels/Train/{number}copy.png")
+    assert command(*call).returncode == 0
+    after = {name.rpartition("-")[0]: side for name, side in sides(out).items()}
+    assert before.items() <= sides(out).items()
+    assert all(after[f"Train_{number}"] == after[f"Train_{number}copy"] for number in range(10))
+    assert sum(side == "val" for name, side in after.items() if name.startswith("Bus")) == 4
+    assert command("export", out, "--save", "yolo", "--split", "0.5").returncode == 0
+    assert sorted(sides(out).values()) == ["train"] * 20 + ["val"] * 20
+    assert len(list((out / "yolo" / "labels").rglob("*.txt"))) == 40
+    assert cosal.export(out, "yolo", split=0).warnings == []
+    assert set(sides(out).values()) == {"train"}
+
+
+@pytest.mark.parametrize(("train", "val", "name"), [("cat", "val/cat", "cat"), ("train", "val", "in")])
+def test_the_users_own_split_is_one_class_and_no_photo_is_on_both_sides(train, val, name, classes, tmp_path, fast):
+    classes(train, range(4))
+    classes(val, range(100, 102))
+    cosal.run(tmp_path / "in", tmp_path / "out", fast, labels=tmp_path / "labels", save="yolo")
+    training, validation = (load_yolo(tmp_path / "out" / "yolo", split) for split in ("train", "val"))
+    assert (training.classes, len(training), len(validation)) == ([name], 4, 2)
+
+
+def test_a_data_set_that_cannot_validate_says_so(classes, tmp_path, fast):
+    classes("cat", [0])
+    [warning] = cosal.run(tmp_path / "in", tmp_path / "out", fast, labels=tmp_path / "labels", save="yolo").warnings
+    assert "no photo to validate on" in warning
+
+
+def test_the_views_that_colmap_will_drop_are_named(project, command):
+    [line] = (
+        line for line in command("export", project / "out", "--save", "colmap").stderr.splitlines() if "COLMAP" in line
+    )
+    assert line.endswith(f"all black: {project / 'in/val/cup/stray.png'}")
 
 
 def test_labelme_finds_its_photos_and_comes_back_as_labels(project, fast):
@@ -168,13 +235,3 @@ def test_stages_can_be_added_to_a_saef_report(cups, tmp_path, save):
     cosal.export(tmp_path / "out", "report", stages=True)
     assert "mst × 0." in (tmp_path / "out" / "report.html").read_text()  # noqa: RUF001
     assert len(list((tmp_path / "out" / "report").rglob("*.png"))) == 3
-
-
-@given(st.integers(0, 999))
-def test_instances_cover_the_mask_and_their_polygons_draw_it(seed):
-    mask = (np.random.default_rng(seed).random((8, 8)) < 0.6).repeat(12, 0).repeat(12, 1)
-    instances, page = connected_instances(mask)[0], Image.new("1", (96, 96))
-    for instance in instances:
-        ImageDraw.Draw(page).polygon(polygon_of(instance).ravel().tolist(), fill=1, outline=1)
-    assert sum(instance.area for instance in instances) == mask.sum()
-    assert jaccard(np.array(page), mask) > 0.97

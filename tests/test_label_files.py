@@ -427,4 +427,13 @@ def test_a_reader_reads_a_label_for_a_renamed_photo(read, tmp_path, save):
     reader = LabelReader(groups)
     matches = [match for file in label_files(tmp_path / "labels") for match in reader.match(file, tmp_path / "labels")]
     assert [(match.record, match.key) for match in matches] == [(None, "pets/older.jpg"), (None, "")]
-    assert all(np.array_equal(reader.read(match, groups[0].records[0]).mask(SHAPE), ~DOG) for match in matches)
+    record = groups[0].records[0]
+    assert all(np.array_equal(reader.read({record: match})[record].mask(SHAPE), ~DOG) for match in matches)
+
+
+def test_a_close_up_that_fills_the_frames_edge_counts_beside_a_usual_mask(read, tmp_path, save):
+    save(~CAT, tmp_path / "labels/pets/b.png")
+    with pytest.raises(UsageError, match="surrounds it like a background"):
+        read()
+    save(DOG, tmp_path / "labels/pets/Rex é.png")
+    assert np.array_equal(read()["pets/b"], ~CAT)

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -266,3 +267,149 @@ def test_passing_faults_leave_no_trace(photos, out, fast, tmp_path, monkeypatch)
     for folder in (out, tmp_path / "fresh"):
         cosal.run(photos, folder, fast)
     assert contents(out) == contents(tmp_path / "fresh")
+
+
+@pytest.mark.parametrize("how", ["dead link", "link to an empty mount", "dead link to a photo", "no permission"])
+def test_photos_that_are_out_of_reach_are_named_and_keep_their_outputs(
+    how, photos, out, tmp_path, command, monkeypatch
+):
+    link, drive = photos / ("b/2.png" if "photo" in how else "b"), tmp_path / "drive"
+    link.symlink_to(link.rename(drive))
+    call = ["run", photos, "-o", out, "--save", f"{SAVE},yolo"]
+    assert command(*call).returncode == 0
+    before = contents(out)
+    with monkeypatch.context() as patch:
+        if how == "no permission":
+            listing = type(link).iterdir
+
+            def refusing(path):
+                if path == link:
+                    raise PermissionError(13, "Permission denied")
+                return listing(path)
+
+            patch.setattr("pathlib.Path.iterdir", refusing)
+            patch.setattr(
+                "os.path.lexists", lambda path, real=os.path.lexists: Path(path).parent != link and real(path)
+            )
+        drive.rename(tmp_path / "unplugged")
+        if how in ("link to an empty mount", "no permission"):
+            drive.mkdir()
+        for _ in range(2):
+            done = command(*call)
+            assert (done.returncode, done.stderr.count(f"skipped {link}: "), done.stderr.count("skipped /")) == (
+                1,
+                1,
+                1,
+            )
+            assert {name for name in before if contents(out).get(name) != before[name]} == {
+                "results.json",
+                "report.html",
+            }
+    (tmp_path / "unplugged").replace(drive)
+    assert "4 finished before" in command(*call).stderr
+    assert contents(out) == before
+    link.unlink()
+    assert command(*call).returncode == 0
+    assert not (out / "masks" / "b" / "2.png").exists()
+
+
+def test_a_photo_that_returns_has_its_say_in_a_group_that_changed_meanwhile(photos, out, fast, cups, save, tmp_path):
+    (photos / "a/2.png").symlink_to((photos / "a/2.png").rename(tmp_path / "drive.png"))
+    cosal.run(photos, out, fast)
+    (tmp_path / "drive.png").rename(tmp_path / "away.png")
+    save(cups[4][0], photos / "a/3.png")
+    assert len(cosal.run(photos, out, fast).images) == 5
+    (tmp_path / "away.png").rename(tmp_path / "drive.png")
+    for folder in (out, tmp_path / "fresh"):
+        cosal.run(photos, folder, fast)
+    assert contents(out) == contents(tmp_path / "fresh")
+
+
+def test_a_photo_that_is_missing_when_its_mask_changes_keeps_its_files_and_is_listed(photos, out, fast, save, tmp_path):
+    cosal.run(photos, out, fast, save=f"{SAVE},yolo")
+    before = contents(out)
+    (photos / "a/1.png").rename(tmp_path / "away.png")
+    save(np.pad(np.ones((180, 240), bool), ((0, 180), (0, 240))), out / "labels/a/1.png")
+    [skipped] = cosal.export(out, "masks").skipped
+    assert (skipped.path, "cutouts" in skipped.reason) == (str(photos / "a/1.png"), True)
+    assert before.keys() < contents(out).keys()
+    assert json.loads((out / "results.json").read_text())["skipped"][0]["path"] == skipped.path
+    assert (out / "report.html").read_text().count(skipped.path) == 2
+    assert next((out / "yolo/labels").rglob("a_1*")).read_text() == "0 0.250000 0.250000 0.500000 0.500000\n"
+    (tmp_path / "away.png").rename(photos / "a/1.png")
+    assert cosal.export(out, "masks").skipped == []
+    assert read_mask(out / "cutouts/a/1.png").mean() == 0.25
+
+
+@pytest.mark.parametrize("stage", ["checking", "comparing"])
+def test_a_photo_that_changes_during_a_run_is_never_taken_for_finished(stage, photos, out, fast, cups, save, tmp_path):
+    original = (photos / "b/2.png").read_bytes()
+
+    def swap(now, done, total):
+        if now == stage and done == total and (photos / "b/2.png").read_bytes() == original:
+            save(cups[5][0], photos / "b/2.png")
+
+    [skipped] = cosal.run(photos / "b", out, fast, progress=swap).skipped
+    assert "it has changed" in skipped.reason
+    (photos / "b/2.png").write_bytes(original)
+    for folder in (out, tmp_path / "fresh"):
+        cosal.run(photos / "b", folder, fast)
+    assert contents(out) == contents(tmp_path / "fresh")
+
+
+@pytest.mark.parametrize("kind", ["labelme", "cutouts"])
+def test_an_export_after_the_photos_have_moved_names_each_once_and_writes_nothing(kind, photos, out, fast, command):
+    cosal.run(photos, out, fast)
+    photos.rename(photos.with_name("elsewhere"))
+    done = command("export", out, "--save", kind)
+    assert (done.returncode, done.stderr.count("moved or deleted"), (out / kind).exists()) == (1, 4, False)
+    assert done.stderr.endswith("0 without the object, 4 with outputs missing or out of date\n")
+
+
+@pytest.mark.parametrize("name", ["results.csv", "masks/a/1.png"])
+def test_a_file_that_another_program_holds_open_is_named_and_follows_later(
+    name, photos, out, fast, monkeypatch, tmp_path
+):
+    """Windows refuses to replace or delete such a file."""
+
+    def unless_locked(function):
+        def call(path, *rest, **options):
+            if out / name in (path, *rest):
+                raise PermissionError(13, "The process cannot access the file")
+            return function(path, *rest, **options)
+
+        return call
+
+    cosal.run(photos, out, fast, save=SAVE)
+    labels = {"a/1": np.ones((3, 4))}
+    with monkeypatch.context() as patch:
+        for function in ("replace", "unlink"):
+            patch.setattr(Path, function, unless_locked(getattr(Path, function)))
+        summary = cosal.run(photos, out, fast, labels=labels)
+    assert (len(summary.images), ["another program" in each.reason for each in summary.skipped]) == (4, [True])
+    for folder in (out, tmp_path / "fresh"):
+        cosal.run(photos, folder, fast, save=SAVE, labels=labels)
+    assert contents(out) == contents(tmp_path / "fresh")
+
+
+def test_a_damaged_ledger_is_named_in_one_line_or_does_no_harm(photos, out, fast, command, tmp_path):
+    cosal.run(photos, out, fast, save="csv")
+    whole, refused = (out / ".cosal/ledger.sqlite").read_bytes(), 0
+    cosal.export(shutil.copytree(out, tmp_path / "sound"), "masks,maps")
+    holes = [whole[:start] + bytes(2000) + whole[start + 2000 :] for start in range(0, len(whole) - 2000, 4096 + 700)]
+    for number, content in enumerate([whole[: len(whole) // 2], b"text" * 500, *holes]):
+        copy = shutil.copytree(out, tmp_path / f"copy {number}")
+        (copy / ".cosal/ledger.sqlite").write_bytes(content)
+        done = command("export", copy, "--save", "masks,maps")
+        if done.returncode:
+            assert (done.returncode, done.stderr.count("\n"), "ledger.sqlite is damaged" in done.stderr) == (2, 1, True)
+            refused += 1
+        else:
+            assert contents(copy) == contents(tmp_path / "sound")
+    assert refused > 10
+
+
+def test_other_weights_redo_a_run(photos, out, fast, monkeypatch):
+    cosal.run(photos, out, fast)
+    monkeypatch.setattr("cosal.runs.jobs.weights_digest", lambda: "retrained")
+    assert cosal.run(photos, out, fast).marked == 4

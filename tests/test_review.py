@@ -19,7 +19,7 @@ import cosal
 from cosal.core.maps import jaccard, resize, resize_mask
 from cosal.formats.masks import read_mask
 from cosal.review.assistant import Assistant
-from cosal.review.corrections import ConflictError, Corrections
+from cosal.review.corrections import ConflictError
 from cosal.review.editing import with_region, with_stroke
 from cosal.runs.folder import open_folder
 
@@ -140,8 +140,6 @@ def test_click_apply_reload_export_and_run_again(out, page, riders, fast, comman
         server.send_signal(signal.SIGTERM)
         assert server.wait() == 0
     assert not json.loads((out / "results.json").read_text())["images"][1]["labelled"]
-    with pytest.raises(cosal.UsageError, match="has another name"):
-        cosal.run([out.parent / "in", shutil.copytree(out.parent / "in", out.parent / "more")], out, fast)
     images = cosal.run(out.parent / "in", out, fast).images
     assert [(image.labelled, image.present) for image in images] == [
         (True, True),
@@ -198,6 +196,85 @@ def test_two_tabs_missing_photos_and_the_guards(out, page):
         } == {404}
 
 
+def test_every_step_can_be_undone_and_redone_after_a_restart(out, page, riders):
+    first = [saved(out, "masks", index) for index in range(4)]
+    with review(out) as (address, _):
+        page.goto(address)
+        open_photo(page, 0)
+        expect(page.locator("#readiness")).to_have_text("Ready for clicks")
+        press(page, "b")
+        drag(page, (20, 340), (60, 340))
+        press(page, "r")
+        drag(page, (460, 20))
+        press(page, "g", "z")
+        assert saved(out, "labels", 0)[340, 20:60].all()
+        press(page, "Enter", "Escape")
+        open_photo(page, 0)
+        press(page, "z")
+        assert saved(out, "labels", 0)[340, 20:60].all()
+        press(page, "o")
+        drag(page, (330, 260))
+        press(page, "Escape")
+        page.locator("#apply").dblclick()
+        expect(page.locator("#message")).to_contain_text("3 photos changed. These labels had been applied already")
+        press(page, *"pppppp")
+        applied, label = saved(out, "masks", 1), saved(out, "labels", 0)
+    with review(out) as (address, _):
+        page.goto(address)
+        expect(page.locator("#undo-apply")).to_be_enabled()
+        press(page, "u")
+        expect(page.locator("#undo-apply")).to_be_disabled()
+        assert np.array_equal(saved(out, "masks", 1), first[1])
+        press(page, "i")
+        assert np.array_equal(saved(out, "masks", 1), applied)
+        open_photo(page, 0)
+        press(page, "z", "z")
+        assert np.array_equal(saved(out, "masks", 0), first[0])
+        press(page, "y", "Control+Shift+Z")
+        assert np.array_equal(saved(out, "labels", 0), label)
+
+
+@pytest.mark.parametrize("is_quick", [True, False])
+def test_a_stale_tabs_undo_spares_the_other_tabs_stroke(is_quick, out, page):
+    with review(out) as (address, _):
+        other, held = page.context.new_page(), []
+        for tab in (page, other):
+            tab.goto(address)
+            open_photo(tab, 0)
+        press(page, "b")
+        drag(page, (20, 20))
+        other.route("**/edit*", lambda route: held.append(route), times=1)
+        other.locator("#canvas").click()
+        while not held:
+            other.wait_for_timeout(20)
+        if is_quick:
+            other.keyboard.press("z")
+        held[0].continue_()
+        settle(other)
+        press(other, *"z" * (not is_quick))
+        expect(other.locator("#message")).to_contain_text("another tab")
+        assert saved(out, "labels", 0)[20, 20]
+
+
+def test_leaving_while_strokes_wait_their_turn_gives_a_warning(out, page):
+    would_warn = "!window.dispatchEvent(new Event('beforeunload', { cancelable: true }))"
+    with review(out) as (address, _):
+        page.goto(address)
+        open_photo(page, 0)
+        held = []
+        page.route("**/edit*", lambda route: held.append(route), times=1)
+        page.keyboard.press("n")
+        page.keyboard.press("b")
+        page.locator("#canvas").click()
+        assert page.evaluate(would_warn)
+        while not held:
+            page.wait_for_timeout(20)
+        held[0].continue_()
+        settle(page)
+        assert not page.evaluate(would_warn)
+        assert saved(out, "labels", 0)[180, 240]
+
+
 def test_large_photos_show_at_once_and_are_finished_when_needed(riders, fast, tmp_path, save, monkeypatch):
     monkeypatch.setattr(Assistant, "_work", lambda self: None)
     for index, (pixels, _) in enumerate(riders[:4]):
@@ -206,25 +283,27 @@ def test_large_photos_show_at_once_and_are_finished_when_needed(riders, fast, tm
     cosal.run(tmp_path / "in", out, fast)
     before = [saved(out, "masks", index) for index in range(4)]
     with open_folder(out, must_hold_run=True) as folder:
-        corrections = Corrections(folder)
-        [group], (first, opened, exported, lost) = corrections.groups, corrections.records
-        with closing(Assistant(corrections, "cpu", None)) as assistant:
-            corrections.correct(first, corrections.card(first)["version"], lambda _: cats[0])
-            assistant.spread(group, "consensus")
-            corrections.undo_apply(group)
+        first, opened, exported, lost = folder.plan.names
+        with closing(Assistant(folder, "cpu", None)) as assistant:
+            corrections, photo = assistant.corrections, folder.records[lost].source
+            corrections.correct(first, corrections.version(first), lambda _: cats[0])
+            assistant.spread(ODD, "consensus")
+            corrections.travel_group(ODD, corrections.group_card(ODD)["version"], -1)
             assert corrections.drafted() == []
-            stale = corrections.card(opened)["version"]
-            assert assistant.spread(group, "consensus") == ([opened, exported, lost], [])
+            assert all(np.array_equal(saved(out, "masks", index), before[index]) for index in (1, 2, 3))
+            stale = corrections.version(opened)
+            for is_repeat in (False, True):
+                assert assistant.spread(ODD, "consensus") == ((opened, exported, lost), [], is_repeat)
             assert jaccard(corrections.sketch(exported), resize_mask(cats[2], (360, 360))) > 0.85
             with pytest.raises(ConflictError):
                 corrections.correct(opened, stale, np.logical_not)
             assert corrections.drafted() == [exported, lost]
-            lost.path.rename(tmp_path / "away.png")
+            photo.rename(tmp_path / "away.png")
             corrections.export(["masks"], {})
             applied = [saved(out, "masks", index) for index in range(4)]
             assert np.array_equal(applied[3], before[3])
-            (tmp_path / "away.png").rename(lost.path)
-            assistant.spread(group, "consensus")
+            (tmp_path / "away.png").rename(photo)
+            assistant.spread(ODD, "consensus")
     assert jaccard(saved(out, "masks", 3), cats[3]) > 0.85
     cosal.run(tmp_path / "in", out, fast)
     assert all(np.array_equal(saved(out, "masks", index), applied[index]) for index in range(3))

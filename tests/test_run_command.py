@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -64,6 +65,14 @@ def test_an_unreadable_photo_is_named_and_the_rest_are_written(command, photos, 
         (["in", "--label-class", "dog"], "no labels"),
         (["in", "--model", "in/a.png"], "not a cosal model"),
         (["in", "--colour"], "--colour"),
+        (["in", "--model", "a", "--model", "b"], "--model is given more than once, as a and b"),
+        (["in", "--labels=a", "--labels", "b"], "--labels is given more than once"),
+        (["in", "--output", "other"], "--output is given more than once"),
+        (["in", "--save", "masks", "--save", "coco"], "join them with commas"),
+        (["in", "--set", "rounds=1", "--set", "rounds=3"], "rounds is given more than once"),
+        (["in", "--quality", "best", "--set", "quality=fast"], "quality is given more than once"),
+        (["in", "--save", "yolo", "--split", "20"], "split cannot be 20"),
+        (["in", "--save", "coco", "--coco", "boxes"], "coco cannot be 'boxes'"),
     ],
 )
 def test_a_wrong_call_gives_one_line_and_does_nothing(arguments, cause, command, photos, tmp_path, monkeypatch):
@@ -73,6 +82,23 @@ def test_a_wrong_call_gives_one_line_and_does_nothing(arguments, cause, command,
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert cause in done.stderr
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "extra"),
+    [
+        (["run", "in", "-o", "out", "--method", "saef"], "papers"),
+        (["run", "in", "-o", "out", "--cluster", "127.0.0.1:1"], "cluster"),
+        (["demo", "-o", "out", "--method", "ddt"], "papers"),
+        (["eval", "in", "in", "--plot", "out/curves.png"], "papers"),
+    ],
+)
+def test_a_missing_extra_is_named_before_any_work(arguments, extra, command, photos, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("cosal.core.extras.find_spec", lambda module: None)
+    done = command(*arguments)
+    assert (done.returncode, done.stderr.count("\n"), (tmp_path / "out").exists()) == (2, 1, False)
+    assert re.search(rf"pip install .*\[{extra}\]", done.stderr)
 
 
 def test_a_data_sets_own_masks_are_not_overwritten(command, photos, tmp_path, save, cups):

@@ -18,6 +18,7 @@ from test_nothing_lost import contents
 
 import cosal
 from cosal.core.maps import jaccard
+from cosal.core.records import ImageRecord
 from cosal.core.workers import Budget, Workers
 from cosal.formats.format import Marked
 from cosal.formats.masks import read_mask
@@ -58,7 +59,12 @@ def test_other_files_are_neither_loaded_nor_replaced(fast, cups, tmp_path):
     save_file({"lens": np.zeros(1)}, tmp_path / "part", {"cosal": about})
     save_file({"lens": np.zeros(1)}, tmp_path / "other")
     (tmp_path / "cut").write_bytes(path.read_bytes()[:-9])
+    content = path.read_bytes()
+    (tmp_path / "zeroed").write_bytes(content[: len(content) // 2].ljust(len(content), b"\0"))
+    (tmp_path / "flipped").write_bytes(content[:-99] + bytes([content[-99] ^ 1]) + content[-98:])
     for name, cause in {
+        "zeroed": "damaged",
+        "flipped": "damaged",
         "newer": "newer cosal",
         "retrained": "other decoder weights",
         "part": "damaged",
@@ -162,5 +168,5 @@ def test_a_budget_holds_on_any_number_of_threads():
 
 def test_two_photos_are_read_for_export_side_by_side():
     meeting = SimpleNamespace(photo=SimpleNamespace(pixels=threading.Barrier(2, timeout=30).wait))
-    photos = [Marked(None, meeting, {}) for _ in range(2)]
+    photos = [Marked(ImageRecord("", ""), meeting, {}) for _ in range(2)]
     assert sorted(Workers(count=2).quietly(lambda marked: marked.pixels, photos)) == [0, 1]

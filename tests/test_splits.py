@@ -14,7 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
-from cosal.formats.splits import Candidate, _near_duplicate_sets, assign_splits, signature_of
+from cosal.formats.near_duplicates import signature_of
+from cosal.formats.splits import Candidate, _near_duplicate_sets, assign_splits
 
 
 def photo(scene, take=0, category="cat", own_split="", earlier=""):

@@ -1,7 +1,9 @@
 from .api import Detector as Detector
 from .api import Model as Model
 from .api import detect as detect
+from .api import export as export
 from .api import load as load
+from .api import run as run
 from .core.errors import CosalError as CosalError
 from .core.errors import UnreadableImageError as UnreadableImageError
 from .core.errors import UsageError as UsageError
@@ -10,5 +12,3 @@ from .core.instances import Instance as Instance
 from .core.result import Result as Result
 from .core.types import Box as Box
 from .metrics.evaluation import evaluate as evaluate
-from .runs.jobs import export as export
-from .runs.jobs import run as run

@@ -1,11 +1,9 @@
 """Find the common object in groups of photos."""
 
-import logging
 import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import closing
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,93 +12,46 @@ import numpy as np
 from PIL import Image
 
 from cosal.core.errors import UnreadableImageError, UsageError
-from cosal.core.method import Method
 from cosal.core.records import Group
 from cosal.core.result import Result
-from cosal.core.types import Array, Source
+from cosal.core.types import Array
 from cosal.core.workers import Progress, ignore_progress, threads_a_task
-from cosal.formats.groups import Skip, find_groups, group_of, with_proposals
-from cosal.formats.labels import Labels, with_labels
-from cosal.formats.layout import holds_outputs
-from cosal.formats.models import Saved, read_model, write_model
+from cosal.formats.groups import find_groups, group_of
+from cosal.formats.labels import Labels
+from cosal.formats.models import Saved, arrays_digest, read_model, write_model
+from cosal.formats.registry import DEFAULT_KINDS
 from cosal.networks.decoding import descriptors_digest
-from cosal.networks.placement import Placement, checked_device, choose_device
-from cosal.runs.methods import METHODS, load_method, parse_settings
+from cosal.runs import jobs
+from cosal.runs.guidance import Guidance, Photos, Proposals
+from cosal.runs.jobs import Request, Summary
+from cosal.runs.marking import OnSkip
+from cosal.runs.methods import DEFAULT_METHOD, METHODS, LoadedMethod
 from cosal.runs.pipeline import Failure, Fitted, Pipeline, Task
+from cosal.runs.results import with_categories
 
-DEFAULT_METHOD = "consensus"
-
-Photos = str | PathLike[str] | Sequence[Source]
-Proposals = Mapping[str, Photos]
-
-
-@dataclass(frozen=True)
-class Guidance:
-    """What a user gives beside the photos."""
-
-    labels: Labels | None = None
-    label_class: Collection[str] = ()
-    proposals: Proposals | None = None
-
-    def paths(self) -> set[Path]:
-        named = [self.labels, *(self.proposals or {}).values()]
-        return {Path(each).resolve() for each in named if isinstance(each, str | PathLike)}
-
-    def skip(self) -> Skip:
-        """What prunes the folders that hold no photos: these ones, and any run's outputs."""
-        folders = self.paths()
-        return lambda folder: folder.resolve() in folders or holds_outputs(folder)
-
-    def attach(self, groups: Sequence[Group]) -> list[Group]:
-        attached = with_proposals(groups, self.proposals) if self.proposals else list(groups)
-        if self.labels is not None:
-            return with_labels(attached, self.labels, self.label_class, holds_outputs)
-        if self.label_class:
-            raise UsageError("a label class was chosen, but no labels were given")
-        return attached
+Location = str | PathLike[str]
+Classes = str | int | Collection[str | int]
 
 
-class Detector:
-    """A method with its networks, loaded once on first use, that serves any number of groups."""
-
-    def __init__(
-        self,
-        method: str = DEFAULT_METHOD,
-        *,
-        device: str = "auto",
-        weights: str | PathLike[str] | None = None,
-        **settings: Any,
-    ) -> None:
-        """`weights` is a folder that `cosal download --weights` filled. Other keywords are the method's settings."""
-        self.name = method
-        self.settings = parse_settings(method, settings)
-        self.device, self.weights = checked_device(device), None if weights is None else Path(weights)
-
-    @cached_property
-    def placement(self) -> Placement:
-        """Chosen late, because with a cluster it is the workers that need the device."""
-        return Placement(choose_device(self.device), self.weights)
-
-    @cached_property
-    def method(self) -> Method[Any, Any]:
-        return load_method(self.name, self.settings, self.placement)
+class Detector(LoadedMethod):
+    """A detector loads a method's networks once, and serves any number of groups."""
 
     def detect(
         self,
         photos: Photos,
         labels: Labels | None = None,
         *,
-        label_class: str | int | Collection[str | int] = (),
+        label_class: Classes = (),
         proposals: Proposals | None = None,
         progress: Progress = ignore_progress,
     ) -> list[Result]:
-        """One result for each photo of a list, in its order, or of a folder, where each subfolder is a group.
+        """Return a result for each photo of a list, in its order, or of a folder, where each subfolder is a group.
 
         A folder's unreadable photos are skipped with a warning. In a list they raise, since results go by position.
         `labels` is a folder, a COCO file, or masks by each photo's index, path or name.
         `proposals` gives saliency maps of your own: by name, a folder or one map a photo.
         """
-        groups = _groups(photos, Guidance(labels, class_names(label_class), proposals))
+        groups = _groups(photos, Guidance(labels, _class_names(label_class), proposals))
         self.check(groups)
         return self._mark(photos, [Task(group, group.records) for group in groups], progress)
 
@@ -109,13 +60,13 @@ class Detector:
         photos: Photos,
         labels: Labels | None = None,
         *,
-        label_class: str | int | Collection[str | int] = (),
+        label_class: Classes = (),
         progress: Progress = ignore_progress,
     ) -> "Model":
         """Learn what one group's photos share, in order to mark it in others."""
         if METHODS[self.name].storage is None:
             raise UsageError(f"{self.name} marks only the photos that it was fitted on: use {DEFAULT_METHOD}")
-        groups = _groups(photos, Guidance(labels, class_names(label_class)))
+        groups = _groups(photos, Guidance(labels, _class_names(label_class)))
         if len(groups) > 1:
             raise UsageError(
                 f"a model learns from one group, and {photos} holds {len(groups)}: name one of its folders"
@@ -125,30 +76,16 @@ class Detector:
         for failure in failures:
             _skip_or_raise(failure, photos)
         if not fitted.model:
-            raise UsageError("these photos share no object to learn: give at least two different ones, or a label")
-        return Model(self, fitted)
-
-    def check(self, groups: Sequence[Group]) -> None:
-        """Refuse what would fail later."""
-        limit = self.settings.largest_group
-        self.settings.check_proposals(list(groups[0].records[0].proposals))
-        for group in groups:
-            self.settings.check_labels(group)
-            if limit is not None and len(group.records) > limit:
-                raise UsageError(
-                    f"{self.name} takes at most {limit} photos a group, and "
-                    f"{group.title} has {len(group.records)}: split it into folders"
-                )
-        if not METHODS[self.name].learns_from_labels and any(
-            record.label for each in groups for record in each.records
-        ):
-            logging.getLogger(__name__).warning(
-                "%s does not learn from labels: they change only their own photos", self.name
+            raise UsageError(
+                "these photos share no object to learn: give at least two different ones that do, or a label"
             )
+        return Model(self, fitted)
 
     def _mark(self, photos: Photos, tasks: Sequence[Task], progress: Progress) -> list[Result]:
         results, total = [], sum(len(task.wanted) for task in tasks)
-        with closing(Pipeline(self.method, progress).run(tasks, lambda record, result, *rest: result)) as outcomes:
+        with closing(
+            Pipeline(self.method, progress).run(tasks, lambda record, result, *rest: with_categories(result, record))
+        ) as outcomes:
             for done, outcome in enumerate(outcomes, 1):
                 if isinstance(outcome, Failure):
                     _skip_or_raise(outcome, photos)
@@ -160,7 +97,7 @@ class Detector:
 
 @dataclass(frozen=True)
 class Model:
-    """What a group had in common. `Detector.fit` and `load` make one."""
+    """A model holds what a group had in common. `Detector.fit` and `load` make one."""
 
     detector: Detector
     fitted: Fitted
@@ -203,7 +140,7 @@ def detect(
     method: str = DEFAULT_METHOD,
     *,
     labels: Labels | None = None,
-    label_class: str | int | Collection[str | int] = (),
+    label_class: Classes = (),
     proposals: Proposals | None = None,
     progress: Progress = ignore_progress,
     **options: Any,
@@ -212,6 +149,45 @@ def detect(
     return Detector(method, **options).detect(
         photos, labels, label_class=label_class, proposals=proposals, progress=progress
     )
+
+
+def run(
+    inputs: Location | Sequence[Location],
+    output: Location,
+    predictor: Detector | Model | None = None,
+    *,
+    save: str | Collection[str] = DEFAULT_KINDS,
+    labels: Labels | None = None,
+    label_class: Classes = (),
+    proposals: Proposals | None = None,
+    cluster: str | None = None,
+    progress: Progress = ignore_progress,
+    on_skip: OnSkip = lambda photo: None,
+    **options: Any,
+) -> Summary:
+    """Mark every photo below `inputs`, as `cosal run` does. `options` are those of the formats to `save`."""
+    paths = [Path(each) for each in ([inputs] if isinstance(inputs, str | PathLike) else inputs)]
+    if isinstance(predictor, Model):
+        detector, fitted = predictor.detector, replace(predictor.fitted, digest=arrays_digest(predictor.arrays()))
+    else:
+        detector, fitted = predictor or Detector(), None
+    guidance, request = (
+        Guidance(labels, _class_names(label_class), proposals),
+        Request(save, options, progress, on_skip),
+    )
+    return jobs.run(paths, Path(output), detector, fitted, guidance, cluster, request)
+
+
+def export(
+    output: Location,
+    save: str | Collection[str],
+    *,
+    progress: Progress = ignore_progress,
+    on_skip: OnSkip = lambda photo: None,
+    **options: Any,
+) -> Summary:
+    """Add formats to a finished run, as `cosal export` does."""
+    return jobs.export(Path(output), Request(save, options, progress, on_skip))
 
 
 def _groups(photos: Photos, guidance: Guidance) -> list[Group]:
@@ -223,7 +199,7 @@ def _groups(photos: Photos, guidance: Guidance) -> list[Group]:
     return guidance.attach([group_of(sources)])
 
 
-def class_names(classes: str | int | Collection[str | int]) -> list[str]:
+def _class_names(classes: Classes) -> list[str]:
     return [str(classes)] if isinstance(classes, str | int) else list(map(str, classes))
 
 

@@ -1,4 +1,4 @@
-"""The `cosal` command: parse, call, show."""
+"""The `cosal` command parses, calls and shows."""
 
 from cosal.cli.commands import main
 

@@ -1,8 +1,9 @@
-"""The commands. Each imports what it needs when it runs, so that `--help` starts at once."""
+"""Each command imports what it needs when it runs, so that `--help` starts at once."""
 
 import json
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -11,10 +12,13 @@ import typer
 from cosal.cli import options as o
 from cosal.cli.display import progress_bars, say, show_log_messages, show_scores, show_skipped, show_summary
 from cosal.core.errors import CosalError, UsageError
+from cosal.formats.registry import DEFAULT_KINDS
 
 INTERRUPTED = 130
+DEFAULT_SAVE = ",".join(DEFAULT_KINDS)
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+command = partial(app.command, cls=o.NothingDropped)
 
 
 def _show_version(wanted: bool) -> None:
@@ -32,7 +36,7 @@ def _options(
     """Give it photos that share an object, and it marks that object in each one."""
 
 
-@app.command()
+@command()
 def run(
     inputs: o.Inputs,
     output: o.Output,
@@ -44,11 +48,13 @@ def run(
     label_class: o.LabelClass = None,
     proposals: o.Proposals = None,
     model: o.Model = None,
-    save: o.Save = "maps,masks,report",
+    save: o.Save = DEFAULT_SAVE,
     cutout_format: o.CutoutFormat = None,
     background: o.Background = None,
     crop: o.Crop = None,
+    coco: o.Coco = None,
     yolo: o.Yolo = None,
+    split: o.Split = None,
     stages: o.Stages = None,
     device: o.Device = "auto",
     weights: o.Weights = None,
@@ -56,20 +62,20 @@ def run(
 ) -> None:
     """Mark the common object. Each folder of photos is one group. Run it again to resume."""
     from cosal import api
-    from cosal.runs import jobs
+    from cosal.runs.marking import ALL_PHOTOS
 
     if model and method not in (None, api.DEFAULT_METHOD):
         raise UsageError(f"a saved model brings its own method, so --method {method} cannot apply")
     values = o.method_settings(method, quality, assume_present, settings)
     if model:
-        marker: api.Model | api.Detector = api.load(model, device=device, weights=weights, **values)
+        predictor: api.Model | api.Detector = api.load(model, device=device, weights=weights, **values)
     else:
-        marker = api.Detector(method or api.DEFAULT_METHOD, device=device, weights=weights, **values)
-    with progress_bars(jobs.ALL_PHOTOS) as progress:
-        summary = jobs.run(
+        predictor = api.Detector(method or api.DEFAULT_METHOD, device=device, weights=weights, **values)
+    with progress_bars(ALL_PHOTOS) as progress:
+        summary = api.run(
             inputs,
             output,
-            marker,
+            predictor,
             save=save,
             labels=labels,
             label_class=label_class or (),
@@ -77,33 +83,45 @@ def run(
             cluster=cluster,
             progress=progress,
             on_skip=show_skipped,
-            **o.given(cutout_format=cutout_format, background=background, crop=crop, yolo=yolo, stages=stages),
+            **o.given(
+                cutout_format=cutout_format,
+                background=background,
+                crop=crop,
+                coco=coco,
+                yolo=yolo,
+                split=split,
+                stages=stages,
+            ),
         )
     show_summary(summary, output)
     raise typer.Exit(bool(summary.skipped))
 
 
-@app.command()
+@command()
 def export(
     output: o.Finished,
     save: o.Save,
     cutout_format: o.CutoutFormat = None,
     background: o.Background = None,
     crop: o.Crop = None,
+    coco: o.Coco = None,
     yolo: o.Yolo = None,
+    split: o.Split = None,
     stages: o.Stages = None,
 ) -> None:
     """Add formats to a finished run, without detecting again."""
-    from cosal.runs import jobs
+    from cosal import api
 
-    options = o.given(cutout_format=cutout_format, background=background, crop=crop, yolo=yolo, stages=stages)
+    options = o.given(
+        cutout_format=cutout_format, background=background, crop=crop, coco=coco, yolo=yolo, split=split, stages=stages
+    )
     with progress_bars("writing") as progress:
-        summary = jobs.export(output, save, progress=progress, on_skip=show_skipped, **options)
+        summary = api.export(output, save, progress=progress, on_skip=show_skipped, **options)
     show_summary(summary, output)
     raise typer.Exit(bool(summary.skipped))
 
 
-@app.command()
+@command()
 def fit(
     inputs: o.Inputs,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The .safetensors file to write.")],
@@ -131,7 +149,7 @@ def fit(
     raise typer.Exit(any(str(warning.message).startswith("skipped") for warning in skipped))
 
 
-@app.command()
+@command()
 def review(
     output: o.Finished,
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="By default, any free one.")] = 0,
@@ -151,7 +169,7 @@ def review(
     serve(output, port, device, weights, announce)
 
 
-@app.command("eval")
+@command("eval")
 def evaluate(
     predictions: Annotated[Path, typer.Argument(help="A folder of maps, or a run's output folder.")],
     truth: Annotated[Path, typer.Argument(help="A folder of true masks, laid out in the same way.")],
@@ -184,17 +202,19 @@ def evaluate(
     show_scores("overall", overall)
 
 
-@app.command()
+@command()
 def demo(output: o.Output = Path("cosal-demo"), method: o.MethodName = None, weights: o.Weights = None) -> None:
     """Make a small group of photos, and mark their common object."""
     from cosal.cli.demo import DESCRIPTION, write_demo
+    from cosal.runs.methods import DEFAULT_METHOD, LoadedMethod
 
+    LoadedMethod(method or DEFAULT_METHOD)  # A wrong method is refused before anything is written.
     photos = write_demo(output)
     say(f"Made {DESCRIPTION} They are in {photos}, and {output / 'report.html'} will show the result.")
     run([photos], output, method, weights=weights)
 
 
-@app.command()
+@command()
 def download(
     names: Annotated[
         list[str] | None,

@@ -1,6 +1,7 @@
-"""What the command shows: messages and progress on stderr, and results on stdout."""
+"""The command shows messages and progress on stderr, and results on stdout."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +15,7 @@ from rich.text import Text
 
 if TYPE_CHECKING:
     from cosal.core.workers import Progress
-    from cosal.formats.format import Skipped
+    from cosal.formats.manifest import Skipped
     from cosal.metrics import Scores
     from cosal.runs.jobs import Summary
 
@@ -58,7 +59,7 @@ def count(number: int, noun: str) -> str:
 
 @contextmanager
 def progress_bars(overall: str) -> Iterator["Progress"]:
-    """One bar for the stage called `overall`, and one for whichever other stage is under way."""
+    """Show one bar for the stage called `overall`, and one for whichever other stage is under way."""
     columns = (
         bars.TextColumn("{task.description:>14}"),
         bars.BarColumn(),
@@ -87,20 +88,32 @@ def show_skipped(photo: "Skipped") -> None:
 
 
 def show_summary(summary: "Summary", output: Path) -> None:
-    notes = [f"{image.path}: {image.note}" for image in summary.images if image.note]
+    noted = defaultdict(list)
+    for image in summary.images:
+        if image.note:
+            noted[image.group, image.note].append(image.path)
+    notes = [
+        f"{paths[0]}{f' and {len(paths) - 1} more of its group' * (len(paths) > 1)}: {note}"
+        for (_, note), paths in noted.items()
+    ]
     kept = [f"kept {path}, which you have changed: delete it to get the new one" for path in summary.kept]
     for remarks in (notes, kept):
         for remark in remarks[:MOST_REMARKS]:
             say(remark)
         if len(remarks) > MOST_REMARKS:
             say(f"and {len(remarks) - MOST_REMARKS} more like these")
-    absent = sum(not image.present for image in summary.images)
-    finished_before = len(summary.images) + len(summary.skipped) - summary.marked
-    say(
-        f"{count(len(summary.images), 'photo')} in {count(summary.groups, 'group')} written to {output}: "
-        f"{absent} without the object, {len(summary.skipped)} skipped"
-        + (f", {finished_before} finished before" if finished_before > 0 else "")
-    )
+    for warning in summary.warnings:
+        say(warning, "yellow")
+    absent, marked = sum(not image.present for image in summary.images), {image.path for image in summary.images}
+    behind = sum(photo.path in marked for photo in summary.skipped)
+    counts = {
+        "without the object": absent,
+        "with outputs missing or out of date": behind or None,
+        "skipped": len(summary.skipped) - behind or (None if behind else 0),
+        "finished before": summary.finished_before or None,
+    }
+    listed = ", ".join(f"{number} {title}" for title, number in counts.items() if number is not None)
+    say(f"{count(len(summary.images), 'photo')} in {count(summary.groups, 'group')} written to {output}: {listed}")
 
 
 def show_scores(title: str, rows: Mapping[str, "Scores"]) -> None:
@@ -115,5 +128,5 @@ def show_scores(title: str, rows: Mapping[str, "Scores"]) -> None:
 
 
 def _printable(text: str) -> str:
-    """A file's name may hold line breaks, terminal codes, or bytes that are not text."""
+    """Escape what a file's name may hold: line breaks, terminal codes, or bytes that are not text."""
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

@@ -1,11 +1,15 @@
-"""The options that several commands share."""
+"""Several commands share these options."""
 
+from collections.abc import Sequence
+from copy import copy
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
+from typer.core import TyperCommand, TyperOption
 
 from cosal.core.errors import UsageError
+from cosal.formats.registry import KINDS
 
 _GUIDANCE, _FORMATS, _MACHINE = "What you know already", "Formats", "Where it runs"
 
@@ -40,12 +44,12 @@ LabelClass = Annotated[
 Proposals = Annotated[list[Path] | None, _option(_GUIDANCE, "DIR", "Your own saliency maps, laid out like the input.")]
 Model = Annotated[Path | None, _option(_GUIDANCE, "FILE", "Mark the object that `cosal fit` learned.")]
 
-Save = Annotated[
-    str, _option(_FORMATS, "KIND,...", "maps, masks, report, cutouts, overlays, coco, yolo, labelme, csv, colmap.")
-]
+Save = Annotated[str, _option(_FORMATS, "KIND,...", f"{', '.join(KINDS)}.")]
 CutoutFormat = Annotated[str | None, _option(_FORMATS, "png|webp", "The cut-outs' format.")]
 Background = Annotated[str | None, _option(_FORMATS, "COLOUR", "Lay cut-outs on a colour, such as white or #f0f0f0.")]
 Crop = Annotated[float | None, _option(_FORMATS, "MARGIN", "Crop cut-outs to the object, plus this share of its size.")]
+Coco = Annotated[str | None, _option(_FORMATS, "polygons|rle", "The form of COCO's masks. rle is exact.")]
+Split = Annotated[float | None, _option(_FORMATS, "SHARE", "The share of each class that YOLO validates on: 0.2.")]
 Yolo = Annotated[str | None, _option(_FORMATS, "boxes|segments", "What YOLO labels hold.")]
 Stages = Annotated[bool | None, _option(_FORMATS, None, "Show each stage's map and weight in the report.", "--stages")]
 
@@ -56,6 +60,29 @@ Weights = Annotated[
 Cluster = Annotated[str | None, _option(_MACHINE, "ADDRESS", "Spread the work over a Ray cluster.")]
 
 
+class NothingDropped(TyperCommand):
+    """This command refuses an option that takes one value and is given several, where the last would win."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        collecting = copy(self)
+        collecting.params = list(map(copy, self.params))
+        single = [
+            each for each in collecting.params if isinstance(each, TyperOption) and not (each.multiple or each.is_flag)
+        ]
+        for option in single:
+            option.multiple = True
+        values, *_ = collecting.make_parser(ctx).parse_args(list(args))
+        for option in single:
+            _check_single(max(option.opts, key=len), values.get(option.name or "", []))
+        return super().parse_args(ctx, args)
+
+
+def _check_single(name: str, values: Sequence[object]) -> None:
+    if len(distinct := list(dict.fromkeys(map(str, values)))) > 1:
+        advice = "join them with commas" if name == "--save" else "give one"
+        raise UsageError(f"{name} is given more than once, as {' and '.join(distinct)}: {advice}")
+
+
 def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None and value is not False}
 
@@ -63,9 +90,8 @@ def given(**options: Any) -> dict[str, Any]:
 def method_settings(
     method: str | None, quality: str | None, assume_present: bool, pairs: list[str] | None
 ) -> dict[str, Any]:
-    """The checked values of those settings that the user named."""
-    from cosal.api import DEFAULT_METHOD
-    from cosal.runs.methods import parse_settings
+    """Return the checked values of those settings that the user named."""
+    from cosal.runs.methods import DEFAULT_METHOD, parse_settings
 
     if malformed := [pair for pair in pairs or [] if "=" not in pair]:
         raise UsageError(f"--set takes KEY=VALUE, not {malformed[0]!r}")
@@ -76,5 +102,11 @@ def method_settings(
         quality=None if quality == "fast" and "quality" not in known else quality,
         assume_present=assume_present and "assume_present" in known,
     )
-    values = flags | {key.strip(): value for key, _, value in (pair.partition("=") for pair in pairs or [])}
-    return parse_settings(method, values).model_dump(exclude_unset=True)
+    named = [*flags.items(), *((key.strip(), value) for key, _, value in (pair.partition("=") for pair in pairs or []))]
+    settings = parse_settings(method, dict(named))
+    for key in dict(named):
+        values = [
+            getattr(parse_settings(method, dict(named) | {key: value}), key) for name, value in named if name == key
+        ]
+        _check_single(f"the setting {key}", values)
+    return settings.model_dump(exclude_unset=True)

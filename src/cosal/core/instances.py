@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from cosal.core.maps import mask_to_box, resize_mask
+from cosal.core.maps import mask_to_box
 from cosal.core.types import Box, Mask, Shape
 
 # A speck is below both: this share of the photo, and this share of the mask's largest component.
@@ -53,7 +53,26 @@ class Instance:
 
     def resized(self, shape: Shape) -> "Instance | None":
         """Return it in a copy of its photo at another size, or None if it vanishes there."""
-        return self if shape == self.shape else self.of(resize_mask(self.mask, shape), self.category, self.score)
+        if shape == self.shape:
+            return self
+        # Only a window around it is sampled, so the time goes with its own size.
+        scales = np.divide(shape, self.shape)[::-1]
+        start = np.floor(np.multiply(self.box[:2], scales)).astype(int)
+        stop = np.minimum(np.ceil(np.multiply(self.box[2:], scales)).astype(int), shape[::-1])
+        warp = np.column_stack([np.diag(1 / scales), (start + 0.5) / scales - 0.5 - self.box[:2] + 1])
+        # Beyond the photo's edge the mask goes on as it is there, and elsewhere it ends with its box.
+        at_edge = np.equal(self.box, (0, 0, *self.shape[::-1]))
+        padded = np.pad(self.crop * np.uint8(255), 1, "edge")
+        for side, is_open in zip((padded[:, 0], padded[0], padded[:, -1], padded[-1]), at_edge, strict=True):
+            side *= is_open
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        window = (
+            cv2.warpAffine(padded, warp, (stop - start).tolist(), flags=flags, borderMode=cv2.BORDER_REPLICATE) >= 128
+        )
+        if (inner := mask_to_box(window)) is None:
+            return None
+        box = Box(*np.add(inner, [*start, *start]).tolist())
+        return self.within(box, window[inner.window], shape, self.category, self.score)
 
 
 def union(instances: Iterable[Instance], shape: Shape) -> Mask:

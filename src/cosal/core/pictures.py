@@ -30,7 +30,9 @@ def cut_out(photo: Image.Image, alpha: Array, background: str | None = None, cro
         margin = round(crop * max(box.right - box.left, box.bottom - box.top))
         left, top = max(0, box.left - margin), max(0, box.top - margin)
         alpha = alpha[top : box.bottom + margin, left : box.right + margin]
-        photo = photo.crop((left, top, left + alpha.shape[1], top + alpha.shape[0]))
+        window = Image.new("RGBA", alpha.shape[::-1])
+        window.paste(photo, (-left, -top))  # Pillow's `crop` would warn of a large one.
+        photo = window
     cover = Image.fromarray(np.minimum(alpha, np.asarray(photo.getchannel("A"))))
     if background is not None:
         page = Image.new("RGB", photo.size, background)

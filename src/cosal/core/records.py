@@ -9,6 +9,9 @@ from cosal.core.instances import Instance
 from cosal.core.maps import from_png, resize_mask, to_png
 from cosal.core.types import Mask, Shape, Source
 
+Stamp = tuple[int, int, int, int]
+"""It is a file's inode, its size, and the times when its content and its status last changed."""
+
 
 @dataclass(frozen=True)
 class Label:
@@ -45,6 +48,8 @@ class ImageRecord:
     label: Label | None = None
     digest: str | None = None
     """This hash of its file is None until it is needed, and empty if the file cannot be read."""
+    stamp: Stamp | None = None
+    """While its file still has this, the digest holds."""
 
     @property
     def path(self) -> Path | None:

@@ -16,8 +16,9 @@ from cosal.core.polygons import edge_polygons_of, has_area
 from cosal.core.records import ImageRecord
 from cosal.core.types import Array, Box, Mask, Shape
 from cosal.formats.drawings import Drawing, Outline, Patch, Schema, bounds
-from cosal.formats.format import Context, Format, Marked, Rendering, Run
+from cosal.formats.format import Context, Format, Marked, Rendering
 from cosal.formats.images import LONGEST_SIDE
+from cosal.formats.manifest import Run
 
 POLYGON_ERROR = 0.015  # Simplified polygons may get this share of an instance's pixels wrong.
 NOT_FILLED = "its runs do not fill its image"

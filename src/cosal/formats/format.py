@@ -1,7 +1,8 @@
-"""What a `--save` format is given, and what it gives back."""
+"""This is what a `--save` format is given, and what it gives back."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -11,8 +12,9 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from cosal.core.records import ImageRecord
 from cosal.core.result import Result
-from cosal.core.types import Box, Mask, Pixels
-from cosal.formats.images import check_unchanged
+from cosal.core.types import Mask, Pixels
+from cosal.formats.changes import check_unchanged
+from cosal.formats.manifest import Run
 
 
 class Options(BaseModel):
@@ -23,6 +25,7 @@ class Options(BaseModel):
     crop: float | None = Field(None, ge=0, le=100)
     coco: Literal["polygons", "rle"] = "polygons"
     yolo: Literal["boxes", "segments"] = "boxes"
+    split: float = Field(0.2, ge=0, lt=1)
     stages: bool = False
 
     @field_validator("background")
@@ -35,22 +38,28 @@ class Options(BaseModel):
 
 @dataclass(frozen=True)
 class Context:
-    """What is the same for every photo of a run."""
+    """The context is the same for every photo of a run."""
 
     root: Path
     options: Options
     categories: Mapping[str, int]
-    """Each one's number, from 0."""
+    """They are numbered from 0."""
+    splits: Mapping[str, str] = field(default_factory=dict)
+    """By name, it puts each photo that a trainer gets in `train`, `val` or `test`."""
+
+    @cached_property
+    def categories_digest(self) -> str:
+        return hashlib.sha256(ascii(self.categories).encode()).hexdigest()
 
 
 @dataclass(frozen=True, eq=False)
 class Marked:
-    """One photo with its result. What several formats need is worked out once."""
+    """A marked photo comes with its result. What several formats need is worked out once."""
 
     record: ImageRecord
     result: Result
     stages: Mapping[str, bytes]
-    """Small PNGs of the method's steps."""
+    """These are small PNGs of the method's steps."""
     preview: Pixels | None = None
     unpacked: Mask | None = None
 
@@ -60,6 +69,7 @@ class Marked:
 
     @cached_property
     def pixels(self) -> Pixels:
+        self.check_photo()
         return self.result.photo.pixels()
 
     def check_photo(self) -> None:
@@ -69,59 +79,31 @@ class Marked:
 
 class Rendering(NamedTuple):
     files: Mapping[str, bytes]
-    """By their paths below the output folder."""
+    """They go by their paths below the output folder."""
     fragment: Any = None
-    """This photo's share of the format's summary, as JSON values."""
+    """This is the photo's share of the format's summary, as JSON values."""
     failure: str | None = None
-    """Why there is nothing. One format's failure does not touch the others."""
-
-
-@dataclass(frozen=True, slots=True)
-class Record:
-    """A photo's record in `results.json`."""
-
-    path: str
-    group: str
-    name: str
-    file_name: str
-    category: str
-    width: int
-    height: int
-    present: bool
-    confidence: float
-    box: Box | None
-    labelled: bool
-    note: str | None
-    details: Mapping[str, Any]
-
-
-@dataclass(frozen=True, slots=True)
-class Skipped:
-    path: str
-    reason: str
-
-
-@dataclass(frozen=True)
-class Run:
-    method: str
-    settings: Mapping[str, Any]
-    images: Sequence[Record]
-    skipped: Sequence[Skipped]
-    complete: bool
+    """It says why some files are lacking. Their earlier versions stay, and no other format is touched."""
 
 
 class Format:
     summary: str | None = None
-    """The path of its one file for the whole run."""
+    """This is the path of its one file for the whole run."""
     options: tuple[str, ...] = ()
-    reads_photo = False
+    needs_splits = False
+    """If so, it is rendered only once every photo is marked."""
+
+    @property
+    def has_folder(self) -> bool:
+        """Return whether each photo has a file of its own, in a folder named after the format."""
+        return type(self).path is not Format.path
 
     def path(self, record: ImageRecord, context: Context) -> str | None:
-        """Of a photo's own file."""
+        """Return the path of a photo's own file."""
         return None
 
     def depends_on(self, record: ImageRecord, context: Context) -> object:
-        """Whatever else shapes a rendering, beside the result, the path and the options."""
+        """Return whatever else shapes a rendering, beside the result, the path and the options."""
         return None
 
     def render(self, marked: Marked, context: Context) -> Rendering:
@@ -129,18 +111,18 @@ class Format:
         return Rendering({} if content is None else {self.path(marked.record, context) or "": content})
 
     def content(self, marked: Marked, context: Context) -> bytes | None:
-        """Of a photo's own file, for a format that needs no more than that."""
+        """Return a photo's own file, for a format that needs no more than that."""
         raise NotImplementedError
 
     def summarize(self, run: Run, fragments: Mapping[str, Any], context: Context) -> bytes:
-        """`fragments` goes by each photo's name."""
+        """Return the summary file. `fragments` goes by each photo's name."""
         raise NotImplementedError
 
-
-def first_failure(renderings: Mapping[str, Rendering]) -> str | None:
-    return next((each.failure for each in renderings.values() if each.failure), None)
+    def warnings(self, run: Run, context: Context) -> Sequence[str]:
+        """Return what would surprise a user in the tool that reads this format."""
+        return ()
 
 
 def as_text(text: str) -> bytes:
-    """A file's name may hold bytes that are not text."""
+    """Encode text with file names in it, which may hold bytes that are not text."""
     return text.encode(errors="backslashreplace")

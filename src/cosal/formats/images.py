@@ -5,14 +5,11 @@ import hashlib
 import os
 import re
 import stat
-import struct
 import threading
 import warnings
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
-from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
 
@@ -21,9 +18,9 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from cosal.core.errors import UnreadableImageError
-from cosal.core.records import ImageRecord
 from cosal.core.types import Array, Source
 from cosal.core.workers import FULL_SIZE_PIXELS
+from cosal.formats.endings import PNG_START, TRUNCATED, read_jpeg, with_png_end
 
 MOST_PIXELS, LONGEST_SIDE = 175_000_000, 65_000
 TOO_LARGE = f"larger than the limit of {MOST_PIXELS // 10**6} megapixels and {LONGEST_SIDE:,} pixels a side"
@@ -35,7 +32,6 @@ RAW_SUFFIXES = frozenset(
     for suffix in "3fr arw cr2 cr3 crw dcr dng erf iiq kdc mos mrw nef nrw orf pef raf rw2 sr2 srw x3f".split()  # noqa: SIM905
 )
 IS_RAW = "camera RAW, which cosal does not read: export it as JPEG or TIFF"
-TRUNCATED = "it is truncated: part of the picture is missing"
 DAMAGED = "damaged, or not in a format that cosal reads"
 DANGLING = "it is a link to something that is not there"
 
@@ -49,8 +45,6 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 _CALLERS_IMAGES = threading.Lock()  # A caller may list one lazily opened image twice.
-_PNG_START, _PNG_END, _JPEG_END = b"\x89PNG\r\n\x1a\n", b"\0\0\0\0IEND\xaeB`\x82", b"\xff\xd9"
-_JPEG_SEGMENT = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
 
 
 @contextmanager
@@ -126,12 +120,6 @@ def content_digest(source: Source) -> str:
             return hashlib.sha256(image.tobytes()).hexdigest()
     except (OSError, ValueError, UnreadableImageError):
         return ""
-
-
-def check_unchanged(record: ImageRecord) -> None:
-    if (digest := content_digest(record.source)) != record.digest:
-        cause = "changed since the run: run cosal again" if digest else "been moved or deleted since the run"
-        raise UnreadableImageError(record.source, f"it has {cause}", lasting=False)
 
 
 def orientation_of(image: Image.Image) -> int:
@@ -211,13 +199,13 @@ def _identify(file: BinaryIO, formats: list[str]) -> Image.Image:
     start = file.read(12)
     try:
         with without_size_warning():
-            image = Image.open(_with_png_end(file) if start.startswith(_PNG_START) else file, formats=formats)
+            image = Image.open(with_png_end(file) if start.startswith(PNG_START) else file, formats=formats)
     except UnidentifiedImageError:
         if start[4:8] != b"ftyp" or start[8:] in (b"avif", b"avis"):
             raise
         return _open_heif(file)
     if image.format in ("JPEG", "MPO"):
-        image.load_read = partial(_read_jpeg, file)  # type: ignore[attr-defined]
+        image.load_read = partial(read_jpeg, file)  # type: ignore[attr-defined]
     elif image.format == "AVIF" and "icc_profile" not in image.info:
         with suppress(UnidentifiedImageError):  # Pillow leaves these colours out, and the container is HEIF's.
             image.info["nclx_profile"] = _open_heif(file).info.get("nclx_profile")
@@ -235,68 +223,6 @@ def _open_heif(file: BinaryIO) -> Image.Image:
     except SyntaxError as error:
         raise UnidentifiedImageError from error
     raise UnidentifiedImageError
-
-
-def _with_png_end(file: BinaryIO) -> BinaryIO:
-    """Close a PNG that breaks off, so that the decoder judges it by its pixels alone."""
-    size = file.seek(0, os.SEEK_END)
-    file.seek(max(0, size - len(_PNG_END)))
-    if file.read() == _PNG_END:
-        return file
-    end, last = len(_PNG_START), b""
-    while file.seek(end) + 8 <= size:
-        length, kind = struct.unpack(">I4s", file.read(8))
-        if kind == b"IEND" and end + 12 <= size:
-            return file
-        if end + length + 12 > size:
-            if kind == b"IDAT":
-                body = kind + file.read(min(length, size))
-                last = struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
-            break
-        if not kind.isalpha():
-            break
-        end += length + 12
-    file.seek(0)
-    return BytesIO(file.read(end) + last + _PNG_END)
-
-
-def _read_jpeg(file: BinaryIO, size: int) -> bytes:
-    """Feed the JPEG decoder, and supply the end marker if the file lacks nothing else."""
-    if block := file.read(size):
-        return block
-    file.seek(0)
-    content = file.read().rstrip(b"\xff")
-    # The decoder makes up what is missing. If nothing is, then what follows the data cannot change a pixel.
-    last = max(range(0xD0, 0xDB), key=lambda marker: content.rfind(bytes([0xFF, marker])))
-    restart = bytes([0xFF, 0xD0 + ((last + 1) % 8 if last < 0xD8 else 0)])  # A missing interval would start with this.
-    noise = restart.join([bytes(range(254, 0, -3))] * 2)
-    if _has_all_scans(content) and _pixel_checksum(content + _JPEG_END) == _pixel_checksum(content + noise + _JPEG_END):
-        return _JPEG_END
-    raise ValueError(TRUNCATED)
-
-
-def _has_all_scans(jpeg: bytes) -> bool:
-    """Tell whether a scan has begun for the last bit of every coefficient, in a file without an end marker."""
-    missing: set[tuple[int, int]] = set()
-    position, is_progressive = 0, False
-    while found := _JPEG_SEGMENT.search(jpeg, position):
-        marker, start = found[0][1], found.end()
-        position = start + max(2, int.from_bytes(jpeg[start : start + 2]))
-        if marker == _JPEG_END[1] or position > len(jpeg):
-            return False
-        header = jpeg[start + 2 : position]
-        if marker in (0xC0, 0xC1, 0xC2, 0xC9, 0xCA):  # A frame lists its components.
-            missing = {(component, index) for component in header[6::3] for index in range(64)}
-            is_progressive = marker in (0xC2, 0xCA)
-        elif marker == 0xDA:  # A scan lists its components, its coefficients and its lowest bit.
-            first, last, bits = header[-3:] if is_progressive else (0, 63, 0)
-            if bits & 0x0F == 0:
-                missing -= {(component, index) for component in header[1:-3:2] for index in range(first, last + 1)}
-    return not missing
-
-
-def _pixel_checksum(jpeg: bytes) -> int:
-    return zlib.crc32(Image.open(BytesIO(jpeg), formats=["JPEG"]).tobytes())
 
 
 def _plain_reason(error: Exception) -> str:

@@ -1,7 +1,6 @@
 """Attach a user's labels to the photos, and check them all before any long work."""
 
 import json
-import logging
 import os
 import re
 from collections import defaultdict
@@ -62,12 +61,14 @@ class _Reading(NamedTuple):
     """These are the keys of the chosen classes that it has."""
     white: str | None
     """It says what white means in a mask."""
+    paint: str | None = None
+    surrounds: bool = False
 
 
 def label_files(folder: Path, skip: Skip = lambda folder: False) -> list[Path]:
     """Return the images and JSON files below a folder."""
-    files = (path for _, inside in walk(folder, skip) for path in inside)
-    return [path for path in files if (not skip(path) if path.suffix.lower() == ".json" else is_image(path))]
+    files = (path for _, inside in walk(folder, skip) for path in inside if not skip(path))
+    return [path for path in files if path.suffix.lower() == ".json" or is_image(path)]
 
 
 class LabelReader:
@@ -78,7 +79,7 @@ class LabelReader:
 
     def __init__(self, groups: Sequence[Group], chosen: Collection[str] = (), may_be_inverted: bool = False) -> None:
         self._index, self._may_be_inverted = PhotoIndex(groups), may_be_inverted
-        self._chosen = {class_key(name) for name in chosen}
+        self._names, self._chosen = chosen, {class_key(name) for name in chosen}
         self._table_in, self._is_photo_folder = cache(read_class_table), cache(_is_photo_folder)
 
     def match(self, file: Path, root: Path) -> list[LabelMatch]:
@@ -91,9 +92,15 @@ class LabelReader:
             return []
         return self._match_mask(file, below, folders)
 
-    def read(self, match: LabelMatch, record: ImageRecord) -> Label:
-        """Return a label as that of `record`, whichever photo it names."""
-        return self._read(match, record).label
+    def read(self, matches: Mapping[ImageRecord, LabelMatch], must_answer: bool = False) -> dict[ImageRecord, Label]:
+        """Read each record's label, whichever photo it names. With `must_answer`, each chosen class has to occur."""
+        readings = Workers().quietly(lambda record: self._read(matches[record], record), list(matches))
+        read = dict(zip(matches, readings, strict=True))
+        _check_together(matches, read, self._chosen)
+        answered = {key for reading in readings for key in reading.answered}
+        if must_answer and (unseen := [name for name in self._names if class_key(name) not in answered]):
+            raise UsageError(f"no label has the class {unseen[0]}")
+        return {record: reading.label for record, reading in read.items()}
 
     def _match_drawings(self, file: Path, below: PurePosixPath) -> list[LabelMatch]:
         index, own_name = self._index, str(below.with_suffix(""))
@@ -133,11 +140,11 @@ class LabelReader:
         if isinstance(match.content, Drawing):
             instances = match.content.instances(self._chosen)
             mask, classes = union(instances, match.content.shape), {each.category for each in instances}
-            answered, white = set(map(class_key, classes)), None
+            answered, white, paint, surrounds = set(map(class_key, classes)), None, None, False
         else:
             may_be_inverted = self._may_be_inverted and isinstance(match.content, str | PathLike)
             try:
-                mask, instances, classes, answered, white = read_label_mask(
+                mask, instances, classes, answered, white, paint, surrounds = read_label_mask(
                     match.content, self._chosen, match.table, may_be_inverted
                 )
             except UnreadableImageError as error:
@@ -147,48 +154,27 @@ class LabelReader:
             raise _several_classes(match, "it holds", keys)
         if (shape := _fitted_shape(match, record, (mask.shape[0], mask.shape[1]))) != mask.shape:
             mask, instances = resize_mask(mask, shape), [*filter(None, (each.resized(shape) for each in instances))]
-        return _Reading(Label.of(mask, [_named(each) for each in instances]), keys, answered, white)
+        return _Reading(Label.of(mask, [_named(each) for each in instances]), keys, answered, white, paint, surrounds)
 
 
 def with_labels(
-    groups: Sequence[Group],
-    labels: Labels,
-    chosen: Collection[str] = (),
-    skip: Skip = lambda folder: False,
-    are_corrections: bool = False,
+    groups: Sequence[Group], labels: Labels, chosen: Collection[str] = (), skip: Skip = lambda folder: False
 ) -> list[Group]:
-    """Attach labels, in place of any that their photos had. `chosen` names classes, and `skip` prunes what is no label.
-
-    Of a review's corrections there may be none, one whose photo has gone is only mentioned, and a PNG wins.
-    """
-    reader = LabelReader(groups, chosen, may_be_inverted=not are_corrections)
+    """Attach labels to their photos. `chosen` names classes, and `skip` prunes the paths that are no labels."""
+    reader = LabelReader(groups, chosen, may_be_inverted=True)
     matches: dict[ImageRecord, LabelMatch] = {}
     for match in _matches(labels, reader, skip):
         record, origin = match.record, match.origin
-        if record is None and are_corrections:
-            logging.getLogger(__name__).warning("label %s matches no photo, and is not used", origin)
-        elif record is None:
+        if record is None:
             raise UsageError(f"label {origin} matches no photo: {_advice(match, groups[0].records[0])}")
-        elif (
-            record in matches
-            and are_corrections
-            and any(each.endswith(".png") for each in (origin, matches[record].origin))
-        ):
-            matches[record] = match if origin.endswith(".png") else matches[record]
-        elif record in matches:
+        if record in matches:
             raise UsageError(f"{record.source} has two labels, {matches[record].origin} and {origin}: remove one")
-        else:
-            matches[record] = match
-    if not matches and not are_corrections and isinstance(labels, str | PathLike):
+        matches[record] = match
+    if not matches and isinstance(labels, str | PathLike):
         raise UsageError(f"{labels} holds no labels: give masks, LabelMe files or a COCO file")
-    readings = Workers().quietly(lambda record: reader._read(matches[record], record), list(matches))
-    read = dict(zip(matches, readings, strict=True))
-    _check_classes(matches, read, chosen)
-    answered = {key for reading in readings for key in reading.answered}
-    if not are_corrections and (unseen := [name for name in chosen if class_key(name) not in answered]):
-        raise UsageError(f"no label has the class {unseen[0]}")
+    read = reader.read(matches, must_answer=True)
     return with_label_categories(
-        with_each(groups, lambda record: replace(record, label=read[record].label) if record in read else record)
+        with_each(groups, lambda each: replace(each, label=read[each]) if each in read else each)
     )
 
 
@@ -214,10 +200,17 @@ def _matches(labels: Labels, reader: LabelReader, skip: Skip) -> Iterator[LabelM
             raise UsageError(f"label {key} matches no photo: there are {count}")
 
 
-def _check_classes(
+def _check_together(
     matches: Mapping[ImageRecord, LabelMatch], read: Mapping[ImageRecord, _Reading], chosen: Collection[str]
 ) -> None:
-    """Refuse labels that are clear one by one, but not together."""
+    """Refuse labels that are clear one by one but not together, or that are in doubt with no other to settle it."""
+    plain = {reading.paint for reading in read.values() if reading.paint and not reading.surrounds}
+    for record, reading in read.items():
+        if reading.surrounds and reading.paint not in plain:
+            raise UsageError(
+                f"label {matches[record].origin}: {reading.paint} surrounds it like a background: "
+                f"say which is the object, --label-class '#000000' or '{reading.paint}'"
+            )
     shown: dict[str, set[str]] = defaultdict(set)
     for record, reading in read.items():
         shown[record.group] |= reading.classes

@@ -35,6 +35,10 @@ class LabelMask(NamedTuple):
     """These are the chosen classes that it has."""
     white: Literal["object", "void", None] = None
     """White is the object of a plain mask, and void where it lies beside class numbers and is not chosen."""
+    paint: str | None = None
+    """This is the code of its only colour, if that was taken for the object without being chosen."""
+    surrounds: bool = False
+    """It is true if that colour runs round the frame, so that black may be the object."""
 
 
 def read_map(source: Source) -> Array:
@@ -86,18 +90,18 @@ def read_label_mask(source: Source, chosen: Collection[str], table: ClassTable, 
         listed = ", ".join(names[colour][0] for colour in picked[:FEW_COLOURS])
         raise UnreadableImageError(source, f"it holds several classes ({listed}): choose with --label-class")
     mask = pixels.everything() if picked == pixels.classes else pixels.only(picked)
-    if not wanted and not is_named and picked and _is_backdrop(mask, pixels, picked[0]):
-        code = names[picked[0]][-1]
-        reason = f"{code} surrounds it like a background: say which is the object, --label-class '#000000' or '{code}'"
-        raise UnreadableImageError(source, reason)
+    paint = names[picked[0]][-1] if picked and not wanted and not is_named else None
+    surrounds = bool(paint) and _is_backdrop(mask, pixels, picked[0])
     # White and 1 are plain masks, and a colour without a number may be any brush.
     classes = {names[colour][0] for colour in picked if not is_plain and not re.fullmatch("1|#.{6}", names[colour][0])}
     answered = {name for name in wanted if any(_answers(pixels, colour, names[colour], {name}) for colour in picked)}
     instances = [each for colour in picked if is_named for each in _instances(pixels.only([colour]), names[colour][0])]
     if is_plain:
-        return LabelMask(mask, instances, classes, answered, "object" if WHITE in picked and not answered else None)
+        return LabelMask(
+            mask, instances, classes, answered, "object" if WHITE in picked and not answered else None, paint, surrounds
+        )
     is_void = wanted and pixels.has_void() and max(pixels.classes) not in picked
-    return LabelMask(mask, instances, classes, answered, "void" if is_void else None)
+    return LabelMask(mask, instances, classes, answered, "void" if is_void else None, paint, surrounds)
 
 
 def _instances(mask: Mask, category: str) -> list[Instance]:

@@ -13,7 +13,8 @@ import numpy as np
 from cosal.core.errors import UsageError
 from cosal.core.records import Group, ImageRecord
 from cosal.core.types import Array, Source
-from cosal.formats.groups import IMAGE_SUFFIXES, PHOTO_FOLDERS, absolute, folded
+from cosal.formats.groups import IMAGE_SUFFIXES
+from cosal.formats.names import PHOTO_FOLDERS, absolute, folded
 from cosal.formats.photos import read_photo
 
 ROBOFLOW_NAME = re.compile(r"(?P<stem>.+?)(?:_(?P<suffix>[a-z]{3,4}))?\.rf\.[0-9a-z]{16,}", re.IGNORECASE)

@@ -1,5 +1,6 @@
-"""Saved models: safetensors files, which hold numbers and text and no code."""
+"""Read and write saved models. They are safetensors files, which hold numbers and text and no code."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,7 +21,7 @@ class Saved(NamedTuple):
     method: str
     settings: dict[str, Any]
     descriptors: str
-    """The digest of the projections under which its features were taken."""
+    """This is the digest of the projections under which its features were taken."""
     arrays: Mapping[str, Array]
 
 
@@ -28,18 +29,24 @@ def write_model(path: Path, model: Saved) -> None:
     check_model_path(path)
     about = {"format": FORMAT, "method": model.method, "settings": model.settings, "descriptors": model.descriptors}
     arrays = {name: np.ascontiguousarray(each) for name, each in model.arrays.items()}
+    about["checksum"] = arrays_digest(arrays)
     write_atomically(path, save(arrays, {"cosal": json.dumps(about)}))
 
 
+def arrays_digest(arrays: Mapping[str, Array]) -> str:
+    return hashlib.sha256(b"".join(array.tobytes() for _, array in sorted(arrays.items()))).hexdigest()
+
+
 def check_model_path(path: Path) -> None:
+    """Refuse to replace any file but a model, which may be a damaged one."""
     try:
         if path.exists():
-            read_model(path)
+            read_model(path, verify=False)
     except UsageError:
         raise UsageError(f"{path} exists and is not a cosal model: choose another name") from None
 
 
-def read_model(path: Path) -> Saved:
+def read_model(path: Path, verify: bool = True) -> Saved:
     if not path.is_file():
         raise UsageError(f"{path} is not a file")
     try:
@@ -48,6 +55,9 @@ def read_model(path: Path) -> Saved:
             if about["format"] > FORMAT:
                 raise UsageError(f"{path} is from a newer cosal: upgrade this one")
             arrays = {name: file.get_tensor(name) for name in names}
+            # Files without a checksum are checked only by their method.
+            if verify and about.get("checksum") not in (None, arrays_digest(arrays)):
+                raise UsageError(f"{path} is damaged: its numbers do not match their checksum")
             return Saved(about["method"], about["settings"], about["descriptors"], arrays)
-    except (SafetensorError, KeyError, TypeError, json.JSONDecodeError):
+    except (SafetensorError, KeyError, TypeError, json.JSONDecodeError, UnicodeDecodeError):
         raise UsageError(f"{path} is not a cosal model, or is damaged") from None

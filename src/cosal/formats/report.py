@@ -1,4 +1,4 @@
-"""`report.html`: every group's overlays, least confident first."""
+"""Write `report.html`, which shows every group's overlays, least confident first."""
 
 import hashlib
 from collections import defaultdict
@@ -9,7 +9,8 @@ from typing import Any
 from cosal.core.maps import reduced, resize_mask, to_jpeg
 from cosal.core.pictures import PREVIEW_SIDE, PREVIEW_SOURCE_SIDE, overlay
 from cosal.core.records import ImageRecord
-from cosal.formats.format import Context, Format, Marked, Record, Rendering, Run, as_text
+from cosal.formats.format import Context, Format, Marked, Rendering, as_text
+from cosal.formats.manifest import ImageRow, Run
 
 MOST_CARDS = 10_000
 DOUBTFUL_BELOW = 0.6
@@ -18,14 +19,15 @@ DOUBTFUL_BELOW = 0.6
 class Report(Format):
     summary = "report.html"
     options = ("stages",)
-    reads_photo = True
 
     def path(self, record: ImageRecord, context: Context) -> str:
-        """Named by a hash, which any browser can load whatever the photo is called."""
+        """Name the picture by a hash, which any browser can load whatever the photo is called."""
         digest = hashlib.sha256(as_text(record.name)).hexdigest()
         return f"report/{digest[:2]}/{digest[2:20]}.jpg"
 
     def render(self, marked: Marked, context: Context) -> Rendering:
+        if marked.preview is None:
+            marked.check_photo()
         pixels = (
             reduced(marked.result.photo.pixels(PREVIEW_SOURCE_SIDE), PREVIEW_SIDE)
             if marked.preview is None
@@ -43,7 +45,7 @@ class Report(Format):
         from jinja2 import Environment
 
         ranked = sorted((image for image in run.images if image.name in fragments), key=lambda image: image.confidence)
-        groups: dict[str, list[Record]] = defaultdict(list)
+        groups: dict[str, list[ImageRow]] = defaultdict(list)
         for image in ranked[:MOST_CARDS]:
             groups[image.group].append(image)
         template = Path(__file__).with_suffix(".html").read_text(encoding="utf-8")

@@ -1,65 +1,78 @@
 """Write a YOLO data set."""
 
-import re
+import hashlib
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from cosal.core.errors import UnreadableImageError
 from cosal.core.maps import to_jpeg
 from cosal.core.polygons import polygon_of
 from cosal.core.records import ImageRecord
-from cosal.formats.format import Context, Format, Marked, Rendering, Run, as_text
+from cosal.formats.format import Context, Format, Marked, Rendering, as_text
+from cosal.formats.manifest import Run
 
-SPLITS = {"train": ("train",), "val": ("val", "valid", "validation"), "test": ("test",)}
+LONGEST_NAME = 200  # In bytes, which leaves room for a hash and an extension.
 
 
 class Yolo(Format):
-    """With upright copies of the photos, because a trainer finds each label from its photo's path."""
+    """It has upright copies of the photos, because a trainer finds each label from its photo's path."""
 
     summary = "yolo/data.yaml"
-    options = ("yolo",)
-    reads_photo = True
+    options = ("yolo", "split")
+    needs_splits = True
 
-    def path(self, record: ImageRecord, context: Context) -> str:
-        return f"yolo/labels/{_yolo_name(record.name)}.txt"
+    def path(self, record: ImageRecord, context: Context) -> str | None:
+        split = context.splits.get(record.name)
+        return split and f"yolo/labels/{split}/{_flat_name(record.name)}.txt"
 
-    def depends_on(self, record: ImageRecord, context: Context) -> int:
-        return context.categories[record.category]
+    def depends_on(self, record: ImageRecord, context: Context) -> list[str]:
+        return [record.category, context.categories_digest]
 
     def render(self, marked: Marked, context: Context) -> Rendering:
-        if not _is_trusted(marked.result):
+        label = self.path(marked.record, context)
+        if label is None:
             return Rendering({})
         size, lines = np.array(marked.result.shape[::-1]), []
         for instance in marked.result.instances:
             start, stop = np.reshape(instance.box, (2, 2))
-            points = (
-                [(start + stop) / 2, stop - start] if context.options.yolo == "boxes" else polygon_of(instance) + 0.5
-            )
+            is_box = context.options.yolo == "boxes"
+            points = [(start + stop) / 2, stop - start] if is_box else polygon_of(instance) + 0.5
             numbers = " ".join(f"{number:.6f}" for number in (points / size).ravel())
-            lines.append(f"{context.categories[marked.record.category]} {numbers}\n")
-        photo = f"yolo/images/{_yolo_name(marked.record.name)}.jpg"
-        return Rendering(
-            {self.path(marked.record, context): "".join(lines).encode(), photo: to_jpeg(marked.pixels, 95)}
-        )
+            lines.append(f"{context.categories[instance.category]} {numbers}\n")
+        files = {label: "".join(lines).encode()}
+        photo = f"yolo/images/{label.removeprefix('yolo/labels/').removesuffix('.txt')}.jpg"
+        try:
+            return Rendering(files | {photo: to_jpeg(marked.pixels, 95)})
+        except UnreadableImageError as error:  # An earlier copy of the photo still gets the right label.
+            return Rendering(files, failure=error.reason)
 
     def summarize(self, run: Run, fragments: Mapping[str, Any], context: Context) -> bytes:
         import yaml
 
-        tops = {image.group.partition("/")[0] for image in run.images if _is_trusted(image)}
-        splits = {
-            split: f"images/{top}" for split, names in SPLITS.items() for top in sorted(tops) if top.lower() in names
-        }
-        train = splits.get("train", "images")
+        used = set(context.splits.values())
+        # Trainers insist on a validation set, so a user who asks for none gets the training photos.
+        folders = {"train": "train", "val": "val" if context.options.split or "val" in used else "train"}
+        folders |= {"test": "test"} if "test" in used else {}
         names = {number: as_text(name).decode() for name, number in context.categories.items()}
-        return yaml.safe_dump({"train": train, "val": train, **splits, "names": names}, sort_keys=False).encode()
+        content = {split: f"images/{folder}" for split, folder in folders.items()} | {"names": names}
+        return yaml.safe_dump(content, sort_keys=False).encode()
+
+    def warnings(self, run: Run, context: Context) -> list[str]:
+        used = set(context.splits.values())
+        if "train" not in used:
+            return [
+                "yolo has no photo to train on: it takes those that show the object and lie in no val or test folder"
+            ]
+        if context.options.split and "val" not in used:
+            return ["yolo has no photo to validate on, since no class has two that differ: add some, or use --split 0"]
+        return []
 
 
-def _is_trusted(result: Any) -> bool:
-    """A photo that only the model called empty would train as background."""
-    return bool(result.present or result.labelled)
-
-
-def _yolo_name(name: str) -> str:
-    """Trainers swap the last `/images/` of a path for `/labels/`, so no inner folder may have that name."""
-    return re.sub(r"(?<![^/])(images_*)(?=/)", r"\1_", name)
+def _flat_name(name: str) -> str:
+    """Join a photo's folders to its name. A hash keeps it apart from any other, whichever photos are added."""
+    if "/" not in name:
+        return name
+    flat = as_text(name.replace("/", "_"))[-LONGEST_NAME:].decode(errors="ignore").lstrip(".")
+    return f"{flat}-{hashlib.sha256(as_text(name)).hexdigest()[:8]}"

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from cosal.core.errors import UsageError
+from cosal.core.extras import require
 from cosal.core.files import replacing
 from cosal.metrics import Scores
 
@@ -15,6 +16,7 @@ PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 def check_plot_path(path: Path) -> None:
     if path.suffix.lower() not in PLOT_SUFFIXES:
         raise UsageError(f"{path} must end in one of {', '.join(PLOT_SUFFIXES)}")
+    require("papers", "--plot")
 
 
 def plot_precision_recall(curves: Mapping[str, Scores], path: Path) -> None:

@@ -8,9 +8,10 @@ from typing import Any
 
 from cosal.core.errors import UsageError
 from cosal.core.workers import Progress, Workers, ignore_progress
-from cosal.formats.groups import PHOTO_FOLDERS, find_counterparts, find_groups
+from cosal.formats.groups import find_counterparts, find_groups
 from cosal.formats.layout import MANIFEST
 from cosal.formats.masks import read_map, read_mask
+from cosal.formats.names import PHOTO_FOLDERS
 from cosal.metrics import ImageScores, Scores, score_image, summarize
 
 

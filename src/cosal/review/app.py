@@ -1,4 +1,4 @@
-"""The web application: its guards, its page, and how errors reach that page."""
+"""The web application guards the review, serves its page, and explains errors to that page."""
 
 import json
 import secrets
@@ -12,7 +12,7 @@ from fastapi.staticfiles import StaticFiles
 
 from cosal.core.errors import CosalError, UnreadableImageError
 from cosal.review.assistant import Assistant
-from cosal.review.corrections import ConflictError, Corrections
+from cosal.review.corrections import ConflictError
 from cosal.review.routes import make_routes
 
 PAGE = Path(__file__).with_name("page")
@@ -26,11 +26,11 @@ HEADERS = {
 
 class AsciiJson(JSONResponse):
     def render(self, content: Any) -> bytes:
-        """A file's name may hold bytes that are not text."""
+        """Escape all but ASCII, since a file's name may hold bytes that are not text."""
         return json.dumps(content).encode()
 
 
-def make_app(corrections: Corrections, assistant: Assistant, port: int, token: str) -> FastAPI:
+def make_app(assistant: Assistant, port: int, token: str) -> FastAPI:
     app = FastAPI(openapi_url=None, default_response_class=AsciiJson)
     hosts = {f"127.0.0.1:{port}", f"localhost:{port}"}
 
@@ -55,6 +55,6 @@ def make_app(corrections: Corrections, assistant: Assistant, port: int, token: s
     def page() -> Response:
         return HTMLResponse((PAGE / "index.html").read_text(encoding="utf-8").replace("TOKEN", token))
 
-    app.include_router(make_routes(corrections, assistant))
+    app.include_router(make_routes(assistant))
     app.mount("/page", StaticFiles(directory=PAGE))
     return app

@@ -1,270 +1,298 @@
-"""A run under review: each photo's current result, its correction in `OUT/labels`, and the way back."""
+"""A run under review takes steps, on a photo's label or on a group's predictions. Each can be undone and redone."""
 
 import hashlib
 import logging
 import threading
-from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import compress
-from pathlib import Path
+from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
 from cosal.core.errors import CosalError, UsageError
-from cosal.core.files import remove_drafts, write_atomically
+from cosal.core.files import remove_drafts
 from cosal.core.maps import from_png, jaccard
-from cosal.core.records import Group, ImageRecord, Label
+from cosal.core.records import Group, Label
 from cosal.core.types import Mask
 from cosal.core.workers import Workers
-from cosal.formats.exports import Rendered
-from cosal.formats.format import first_failure
-from cosal.formats.labels import with_labels
-from cosal.formats.layout import LABELS
 from cosal.review.drafts import Draft, sketch_of
+from cosal.review.follower import Follower
 from cosal.runs.folder import RunFolder
-from cosal.runs.jobs import Summary, export_from
-from cosal.runs.results import labelled_result
+from cosal.runs.history import History, Results, Step
+from cosal.runs.inputs import adopt_label_files, packed_label
+from cosal.runs.jobs import Request, Summary, export_from
+from cosal.runs.label_files import save_label
+from cosal.runs.plan import grouped
+from cosal.runs.records import Packed, StoredRecord, StoredResult
 
-UNDO_DEPTH = 50
 NOTICEABLE = 0.95  # A photo has changed if its masks before and after agree less than this.
-AT_ONCE = ("maps", "masks")  # These cost nothing to render. The other formats follow in `settle`.
+
+Predict = Callable[[Group, str], Packed]
+"""It marks the photo of that name, given its group with the other photos' labels."""
 
 
 class ConflictError(CosalError):
-    """The page acted on a mask that has changed since it was shown."""
-
-
-@dataclass(frozen=True)
-class _State:
-    stored: Rendered
-    file: bytes | None
-    """The content of the photo's file in `OUT/labels`."""
+    """The page acted on something that has changed since it was shown."""
 
 
 class Corrections:
-    """Any thread may call it."""
+    """A photo shows its label if it has one, and otherwise its prediction. Any thread may call this.
 
-    def __init__(self, folder: RunFolder) -> None:
+    A photo's history changes only its label, and a group's changes only predictions, so neither can undo the other.
+    """
+
+    def __init__(self, folder: RunFolder, predict: Predict) -> None:
         folder.check_complete()
-        self._folder, self._lock = folder, threading.RLock()
-        self.root, self.groups = folder.root, folder.plan.groups
-        self.method, self.settings = folder.plan.method, folder.plan.settings
-        self.records = [entry for entry in folder.plan.records.values() if folder.has_result(entry)]
-        self._undo: dict[ImageRecord, deque[_State]] = defaultdict(partial(deque, maxlen=UNDO_DEPTH))
-        self._applied: dict[str, deque[dict[ImageRecord, Rendered | Draft]]] = defaultdict(partial(deque, maxlen=5))
-        self._drafts: dict[ImageRecord, Draft] = {}
-        self._unsettled: set[ImageRecord] = set(self.records)
-        self._versions: dict[ImageRecord, str] = {}
-        self._latest: tuple[bytes, Mask] = b"", np.zeros((0, 0), bool)
-        self._adopt_label_files()
+        self._folder, self._ledger, self._predict = folder, folder.ledger, predict
+        self._lock = threading.RLock()
+        self._drafts: dict[str, Draft] = {}
+        """These belong to the last steps of their groups, and the photos show them."""
+        # Each click needs the mask three times, and a large one is slow to unpack.
+        self._unpacked = lru_cache(1)(lambda png: from_png(png) > 0)
+        for binding in self._ledger.bindings.rows.values():
+            if binding.is_ours:
+                remove_drafts((folder.root / binding.file).parent)
+        adopt_label_files(folder)
+        self._note_outside_changes()
+        self.follower = Follower(folder, self._lock)
+        self.root, self.plan = folder.root, folder.plan
+        self.records = {record.name: record for record in folder.in_order() if record.result}
+        """They say where each photo is. Their results are those at the start."""
+        self.groups = grouped(folder.in_order())
 
-    def card(self, entry: ImageRecord) -> dict[str, Any]:
+    def card(self, name: str) -> dict[str, Any]:
         with self._lock:
-            record, version = self._folder.record(entry), self._version(entry)
-            if draft := self._drafts.get(entry):
-                found, sketch = draft.prediction, sketch_of(draft)
-                record = replace(record, confidence=found.confidence, present=bool(sketch.any()), note=found.note)
-                version = _digest(sketch.tobytes())
+            row, history = self._folder.records[name].row(), self._photo_history(name)
+            if draft := self._drafts.get(name):
+                found = draft.prediction
+                row = replace(row, confidence=found.confidence, present=bool(draft.sketch.any()), note=found.note)
             return {
-                **{name: getattr(record, name) for name in ("file_name", "confidence", "present", "labelled", "note")},
-                "version": version,
-                "can_undo": bool(self._undo.get(entry)),
-                "can_release": record.labelled,
+                **{field: getattr(row, field) for field in ("file_name", "confidence", "present", "labelled", "note")},
+                "version": self.version(name),
+                "can_undo": bool(history.last),
+                "can_redo": bool(history.next),
+                "can_release": row.labelled,
             }
+
+    def group_card(self, group: str) -> dict[str, Any]:
+        with self._lock:
+            history = self._group_history(group)
+            return {"version": str(history.revision), "can_undo": bool(history.last), "can_redo": bool(history.next)}
 
     def overview(self) -> dict[str, Any]:
         with self._lock:
-            exports, skipped = self._folder.plan.exports, self._folder.run().skipped
-            undoable = [name for name, steps in self._applied.items() if steps]
-            return {"saved": exports.kinds, "options": exports.options, "skipped": skipped, "undoable": undoable}
+            exports, skipped = self._folder.plan.exports, self.follower.exporter.run().skipped
+            return {"saved": exports.kinds, "options": exports.options, "skipped": skipped}
 
-    def sketch(self, entry: ImageRecord) -> Mask:
-        return sketch_of(self._current(entry))
-
-    def mask(self, entry: ImageRecord) -> Mask:
-        self.finish([entry])
+    def version(self, name: str) -> str:
+        """Return what changes with each step on a photo and with each new mask, and holds across restarts."""
         with self._lock:
-            png = self._folder.stored(entry).blobs["mask"]
+            draft, revision = self._drafts.get(name), self._photo_history(name).revision
+            mask = hashlib.sha256(draft.sketch.tobytes()).hexdigest() if draft else self._shown(name).mask
+            return f"{revision}-{mask[:16]}"
+
+    def sketch(self, name: str) -> Mask:
+        with self._lock:
+            draft, png = self._drafts.get(name), self._ledger.blob(self._shown(name).mask)
+        return draft.sketch if draft else sketch_of(png)
+
+    def mask(self, name: str) -> Mask:
+        self.finish([name])
+        with self._lock:
+            png = self._ledger.blob(self._shown(name).mask)
         return self._unpacked(png)
 
-    def correct(self, entry: ImageRecord, version: str, change: Callable[[Mask], Mask], amend: bool = False) -> None:
-        """Save a changed mask as the photo's label. `amend` makes it take the place of the last change."""
+    def correct(self, name: str, version: str, change: Callable[[Mask], Mask], amend: bool = False) -> str:
+        """Make a changed mask the photo's label, and return its version. `amend` replaces the last step with this."""
         with self._lock:
-            before = self._state(entry, version)
-            if amend and self._undo[entry]:
-                before = self._undo[entry].pop()
-            mask = change(self._unpacked(before.stored.blobs["mask"]))
-            stored = self._labelled(entry, mask)
-            png = stored.blobs["mask"]
-            self._latest = png, mask
-            if amend or not (before.stored.facts["labelled"] and png == before.file):
-                self._enter(entry, _State(stored, png))
-                self._undo[entry].append(before)
+            record, history = self._checked(name, version), self._photo_history(name)
+            before = record.labelled
+            if amend and history.last:
+                before, history = history.last.before[name], history.moved(-1)
+            shown = before or self._prediction(record)
+            old = self._unpacked(self._ledger.blob(shown.mask))
+            mask = change(old)
+            with self._ledger.transaction():
+                after = before
+                if before is None or (mask != old).any():  # An unchanged label keeps its file and its instances.
+                    packed = packed_label(mask, record, shown.shape)
+                    file = hashlib.sha256(packed.blobs[packed.result.mask]).hexdigest()
+                    after = replace(self._ledger.store(packed), label_file=file)
+                self._set_label(name, after, history.taking(Step({name: before}, {name: after})))
+            self.follower.follow([name])
+            return self.version(name)
 
-    def release(self, entry: ImageRecord, version: str) -> None:
-        """Drop a correction, so that the group may change this photo again."""
+    def release(self, name: str, version: str) -> None:
+        """Drop a photo's label, so that its prediction shows and the group may change it again."""
         with self._lock:
-            before = self._state(entry, version)
-            facts = before.stored.facts | {"labelled": False, "confidence": 0.0}
-            self._enter(entry, _State(replace(before.stored, facts=facts), None))
-            self._undo[entry].append(before)
+            if label := self._checked(name, version).labelled:
+                self._set_label(name, None, self._photo_history(name).taking(Step({name: label}, {name: None})))
+                self.follower.follow([name])
 
-    def undo(self, entry: ImageRecord, version: str) -> None:
+    def travel(self, name: str, version: str, offset: int) -> None:
+        """Undo a step on a photo if `offset` is -1, and redo one if it is 1."""
         with self._lock:
-            self._state(entry, version)
-            if self._undo[entry]:
-                self._enter(entry, self._undo[entry].pop())
+            self._checked(name, version)
+            results, history = _travelled(self._photo_history(name), offset)
+            self._set_label(name, results[name], history)
+            self.follower.follow([name])
 
-    def with_labels(self, group: Group) -> Group:
-        """The photos that have results. A labelled photo's mask is its label, wherever that came from."""
+    def with_labels(self, group: str) -> Group:
+        """Return the photos that have results. A labelled photo's mask is its label, wherever that came from."""
 
-        def attach(entry: ImageRecord) -> ImageRecord:
-            if not (record := self._folder.record(entry)).labelled:
-                return entry
-            return replace(entry, label=Label(self._folder.stored(entry).blobs["mask"], record.present))
+        def attach(record: StoredRecord) -> StoredRecord:
+            found = record.labelled
+            return replace(record, label=Label(self._ledger.blob(found.mask), bool(found.box))) if found else record
 
         with self._lock:
-            return Group(group.name, tuple(attach(entry) for entry in group.records if self._folder.has_result(entry)))
+            members = (self._folder.records[name] for name, record in self.records.items() if record.group == group)
+            return Group(group, tuple(map(attach, members)))
 
-    def apply(self, group: Group, results: Mapping[ImageRecord, Rendered | Draft]) -> list[ImageRecord]:
-        """Take new results for the photos that have no label. Returns those that changed noticeably."""
+    def applied(self, group: str, cause: str) -> Sequence[str] | None:
+        """Return the photos that the group's last step changed, if that had this cause and is whole."""
         with self._lock:
-            before = self._replace_unlabelled(results)
-            self._applied[group.name].append(before)
+            step = self._group_history(group).last
+            is_whole = step and all(name in step.after or name in self._drafts for name in step.before)
+            return step.changed if step and is_whole and step.cause == cause != "" else None
 
-        def has_changed(entry: ImageRecord) -> bool:
-            return jaccard(sketch_of(before[entry]), sketch_of(results[entry])) < NOTICEABLE
+    def apply(self, group: str, cause: str, results: Mapping[str, Packed | Draft]) -> Sequence[str]:
+        """Take new predictions for the photos that have no label. Return those that changed noticeably."""
 
-        return list(compress(before, Workers().quietly(has_changed, list(before))))
+        def has_changed(name: str) -> bool:
+            new = results[name]
+            sketch = new.sketch if isinstance(new, Draft) else sketch_of(new.blobs[new.result.mask])
+            return jaccard(sketch_of(masks[name]), sketch) < NOTICEABLE
 
-    def undo_apply(self, group: Group) -> None:
-        """Photos that were labelled since stay as they are."""
         with self._lock:
-            if self._applied[group.name]:
-                self._replace_unlabelled(self._applied[group.name].pop())
+            if (changed := self.applied(group, cause)) is not None:
+                return changed
+            self._finish_group(group)
+            names = [name for name in results if not self._folder.records[name].labelled]
+            before = {name: self._shown(name) for name in names}
+            masks = {name: self._ledger.blob(before[name].mask) for name in names}
+            moved = tuple(name for name, each in zip(names, Workers().quietly(has_changed, names), strict=True) if each)
+            with self._ledger.transaction():
+                after = {name: self._ledger.store(new) for name in names if isinstance(new := results[name], Packed)}
+                if after != before:
+                    self._set_predictions(
+                        group, after, self._group_history(group).taking(Step(before, after, cause, moved))
+                    )
+            self._drafts |= {name: new for name in names if isinstance(new := results[name], Draft)}
+            self.follower.follow(after)
+            return moved
 
-    def drafted(self) -> list[ImageRecord]:
+    def travel_group(self, group: str, version: str, offset: int) -> None:
+        """Undo an application to a group if `offset` is -1, and redo one if it is 1. Labels stay as they are."""
+        with self._lock:
+            if version != self.group_card(group)["version"]:
+                raise ConflictError("This group was changed in another tab, so nothing was done. Here it is now.")
+            self._finish_group(group)
+            results, history = _travelled(self._group_history(group), offset)
+            self._set_predictions(group, results, history)
+            self.follower.follow(results)
+
+    def drafted(self) -> list[str]:
         with self._lock:
             return list(self._drafts)
 
-    def finish(self, records: Sequence[ImageRecord]) -> None:
-        """Store the full-size results of any drafts among these."""
+    def finish(self, names: Sequence[str]) -> None:
+        """Store the full-size results of any drafts among these photos."""
         with self._lock:
-            drafts = [(entry, self._drafts[entry]) for entry in records if entry in self._drafts]
+            drafts = {name: self._drafts[name] for name in names if name in self._drafts}
 
-        def attempt(pair: tuple[ImageRecord, Draft]) -> Rendered | None:
+        def attempt(name: str) -> Packed | None:
             try:
-                return pair[1].finish()
+                return drafts[name].finish()
             except Exception as error:
-                logging.getLogger(__name__).warning("%s keeps its earlier mask: %s", pair[0].file_name, error)
+                logging.getLogger(__name__).warning("%s keeps its earlier mask: %s", self.records[name].given, error)
                 return None
 
-        for (entry, draft), stored in zip(drafts, Workers().quietly(attempt, drafts) if drafts else [], strict=True):
+        for name, packed in zip(drafts, Workers().quietly(attempt, list(drafts)) if drafts else [], strict=True):
             with self._lock:
-                if self._drafts.get(entry) is draft:
-                    self._put(entry, stored or self._folder.stored(entry))
+                if self._drafts.get(name) is drafts[name]:
+                    del self._drafts[name]
+                    if packed:
+                        with self._ledger.transaction():
+                            group, after = self.records[name].group, {name: self._ledger.store(packed)}
+                            self._set_predictions(group, after, self._group_history(group).amended(after))
+                        self.follower.follow(after)
 
     def export(self, save: Sequence[str], options: dict[str, Any]) -> Summary:
         with self._lock:
             self.finish(self.drafted())
-            return export_from(self._folder, save, options)
+            try:
+                return export_from(self._folder, self.follower.exporter, Request(save, options))
+            finally:
+                self._note_outside_changes()
 
-    def settle(self) -> None:
-        """Bring the rest of the folder up to date. Rendering may be slow, so edits go on meanwhile."""
+    def close(self) -> None:
+        self.finish(self.drafted())
+        self.follower.settle()
         with self._lock:
-            records, self._unsettled = self._unsettled, set()
-            due = self._folder.due(records) if records else []
-        for entry, kinds in due:
-            with self._lock:
-                version, marked, renderer = self._version(entry), self._folder.marked(entry), self._folder.renderer
-            renderings = self._folder.render((marked, kinds))
-            with self._lock:
-                is_current = (version, renderer) == (self._version(entry), self._folder.renderer)
-                if is_current and (reason := self._folder.write(entry, renderings) or first_failure(renderings)):
-                    logging.getLogger(__name__).warning("%s: %s", entry.source, reason)
-        if records:
-            with self._lock:
-                self._folder.publish()
+            self._ledger.drop_unused_blobs()
 
-    def _adopt_label_files(self) -> None:
-        """They may be newer than the results: dropped there by hand, or saved just before a crash."""
-        if not (self.root / LABELS).is_dir():
-            return
-        labelled = with_labels(self.groups, self.root / LABELS, are_corrections=True)
-        for new in (entry for group in labelled for entry in group.records if entry.label):
-            entry = self._folder.plan.records[new.name]
-            remove_drafts(self._path(entry).parent)
-            if new.label and self._folder.has_result(entry):
-                old = self._folder.stored(entry)
-                wanted = self._labelled(entry, new.label.mask(tuple(old.facts["shape"])))
-                if not old.facts["labelled"] or old.blobs["mask"] != wanted.blobs["mask"]:
-                    self._put(entry, wanted)
+    def _set_label(self, name: str, label: StoredResult | None, history: History) -> None:
+        """Take a step as a whole or not at all. The file comes last, since it cannot be rolled back."""
+        record = self._folder.records[name]
+        predicted = record.predicted if label else self._prediction(record)
+        with self._ledger.transaction():
+            self._ledger.photo_histories.set(name, history)
+            self._folder.update(name, labelled=label, predicted=predicted, voids_group=True)
+            save_label(self._ledger, record, label)
 
-    def _labelled(self, entry: ImageRecord, mask: Mask) -> Rendered:
-        return replace(self._folder.renderer, kinds=())(entry, *labelled_result(Label.of(mask), entry, mask.shape, {}))
+    def _set_predictions(self, group: str, results: Results, history: History) -> None:
+        with self._ledger.transaction():
+            self._ledger.group_histories.set(group, history)
+            for name, result in results.items():
+                self._folder.update(name, predicted=result, voids_group=True)
 
-    def _unpacked(self, png: bytes) -> Mask:
-        """The last one is kept, since each click needs it three times and a large one is slow to unpack."""
-        if (latest := self._latest)[0] != png:
-            latest = self._latest = png, from_png(png) > 0
-        return latest[1]
+    def _prediction(self, record: StoredRecord) -> StoredResult:
+        """Return the model's own result. A photo whose label taught the run has none yet."""
+        if record.predicted:
+            return record.predicted
+        members = self.with_labels(record.group).records
+        others = tuple(replace(each, label=None) if each.name == record.name else each for each in members)
+        return self._ledger.store(self._predict(Group(record.group, others), record.name))
 
-    def _replace_unlabelled(
-        self, results: Mapping[ImageRecord, Rendered | Draft]
-    ) -> dict[ImageRecord, Rendered | Draft]:
-        """Returns what they were."""
-        before = {entry: self._current(entry) for entry in results if not self._folder.record(entry).labelled}
-        for entry in before:
-            self._put(entry, results[entry])
-        return before
+    def _note_outside_changes(self) -> None:
+        """Make a step of each label that a run or a file has changed since its photo's last step."""
+        with self._ledger.transaction():
+            for name, history in list(self._ledger.photo_histories.rows.items()):
+                record = self._folder.records[name]
+                expected = history.last.after[name] if history.last else history.steps[0].before[name]
+                if record.result and _identity(expected) != _identity(record.labelled):
+                    self._ledger.photo_histories.set(
+                        name, history.taking(Step({name: expected}, {name: record.labelled}))
+                    )
 
-    def _current(self, entry: ImageRecord) -> Rendered | Draft:
-        with self._lock:
-            return self._drafts.get(entry) or self._folder.stored(entry)
-
-    def _state(self, entry: ImageRecord, version: str) -> _State:
-        self.finish([entry])
-        if version != self._version(entry):
+    def _checked(self, name: str, version: str) -> StoredRecord:
+        self.finish([name])
+        if version != self.version(name):
             raise ConflictError(
                 "This photo was changed in another tab, so your last step was not saved. Here is its latest mask."
             )
-        path = self._path(entry)
-        return _State(self._folder.stored(entry), path.read_bytes() if path.exists() else None)
+        return self._folder.records[name]
 
-    def _enter(self, entry: ImageRecord, state: _State) -> None:
-        path = self._path(entry)
-        if entry.path and path.exists() and entry.path.exists() and path.samefile(entry.path):
-            raise UsageError(f"{path} is the photo itself, so no label can be saved there")
-        if state.file is None:
-            path.unlink(missing_ok=True)
-        else:
-            write_atomically(path, state.file)
-        self._put(entry, state.stored)
+    def _finish_group(self, group: str) -> None:
+        self.finish([name for name in self._drafts if self.records[name].group == group])
 
-    def _put(self, entry: ImageRecord, stored: Rendered | Draft) -> None:
-        if isinstance(stored, Draft):
-            self._drafts[entry] = stored
-            return
-        self._drafts.pop(entry, None)
-        renderer = self._folder.renderer
-        renderings = renderer.render(stored.marked(entry), [kind for kind in AT_ONCE if kind in renderer.kinds])
-        self._versions.pop(entry, None)
-        self._folder.put(entry, replace(stored, renderings=renderings), reviewed=True)
-        self._unsettled.add(entry)
+    def _shown(self, name: str) -> StoredResult:
+        result = self._folder.records[name].result
+        assert result
+        return result
 
-    def _version(self, entry: ImageRecord) -> str:
-        """By content, so that it holds across restarts."""
-        if entry not in self._versions:
-            stored = self._folder.stored(entry)
-            self._versions[entry] = _digest(stored.blobs["mask"] + bytes(stored.facts["labelled"]))
-        return self._versions[entry]
+    def _photo_history(self, name: str) -> History:
+        return self._ledger.photo_histories.rows.get(name, History())
 
-    def _path(self, entry: ImageRecord) -> Path:
-        return self.root / LABELS / f"{entry.name}.png"
+    def _group_history(self, group: str) -> History:
+        return self._ledger.group_histories.rows.get(group, History())
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
+def _travelled(history: History, offset: int) -> tuple[Results, History]:
+    step = history.last if offset < 0 else history.next
+    if step is None:
+        raise UsageError(f"There is nothing to {'undo' if offset < 0 else 'redo'}.")
+    return step.before if offset < 0 else step.after, history.moved(offset)
+
+
+def _identity(label: StoredResult | None) -> object:
+    return label and (label.mask, label.instances)

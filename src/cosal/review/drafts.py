@@ -1,14 +1,16 @@
-"""A result that the page can show at once, and whose full-size mask follows."""
+"""A draft is a prediction that the page can show at once, and whose full-size mask follows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
+from propcache.api import cached_property
+
 from cosal.core.maps import from_png, resize_mask
 from cosal.core.method import Prediction
 from cosal.core.pictures import PREVIEW_SIDE
 from cosal.core.types import Mask
-from cosal.formats.exports import Rendered
+from cosal.runs.records import Packed
 
 SKETCH_SHAPE = PREVIEW_SIDE, PREVIEW_SIDE
 
@@ -18,17 +20,15 @@ class Draft:
     """On a 12-megapixel photo, `finish` takes several times as long as the prediction did."""
 
     prediction: Prediction
-    finish: Callable[[], Rendered]
+    finish: Callable[[], Packed]
 
-
-def sketch_of(result: Rendered | Draft) -> Mask:
-    """Its mask, squeezed to a small square."""
-    if isinstance(result, Rendered):
-        return _unpacked_sketch(result.blobs["mask"])
-    prediction = result.prediction
-    return resize_mask(prediction.map >= 0.5 if prediction.mask is None else prediction.mask, SKETCH_SHAPE)
+    @cached_property
+    def sketch(self) -> Mask:
+        found = self.prediction
+        return resize_mask(found.map >= 0.5 if found.mask is None else found.mask, SKETCH_SHAPE)
 
 
 @lru_cache(300)
-def _unpacked_sketch(png: bytes) -> Mask:
+def sketch_of(png: bytes) -> Mask:
+    """Return a stored mask, squeezed to a small square."""
     return resize_mask(from_png(png) > 0, SKETCH_SHAPE)

@@ -1,4 +1,4 @@
-"""What the page can ask for. Photos and groups go by number, so no request names a file."""
+"""This is what the page can ask for. Photos and groups go by number, so no request names a file."""
 
 from functools import lru_cache
 from typing import Annotated, Any, Literal
@@ -12,24 +12,24 @@ from cosal.core.maps import resize_mask, to_jpeg, to_png
 from cosal.core.pictures import PREVIEW_SIDE, on_chequers, overlay
 from cosal.core.records import ImageRecord
 from cosal.core.types import Array, Mask, Pixels
-from cosal.formats.exports import FORMATS
-from cosal.formats.images import check_unchanged
+from cosal.formats.changes import check_unchanged
+from cosal.formats.exports import FORMATS, OPTION_OWNERS
 from cosal.formats.photos import read_photo
 from cosal.formats.report import DOUBTFUL_BELOW
 from cosal.review.assistant import Assistant
-from cosal.review.corrections import Corrections
 from cosal.review.editing import Mode, rank_guesses, with_region, with_stroke
 
 Coordinate = Annotated[float, Field(ge=-1, le=2)]
+OFFSETS = {"undo": -1, "redo": 1}
 FOREVER = {"Cache-Control": "private, max-age=31536000, immutable"}  # Each picture's address holds its version.
 
 
 class Edit(BaseModel):
     version: str
-    action: Literal["pick", "next guess", "stroke", "accept", "absent", "undo", "release"]
+    action: Literal["pick", "next guess", "stroke", "accept", "absent", "undo", "redo", "release"]
     mode: Mode = "add"
     points: list[tuple[Coordinate, Coordinate]] = Field([], max_length=20_000)
-    """From 0 to 1 across the photo. A pick takes one point, or two corners of a box."""
+    """They run from 0 to 1 across the photo. A pick takes one point, or two corners of a box."""
     radius: float = Field(0.01, gt=0, le=0.5)
 
 
@@ -41,25 +41,34 @@ class Application(BaseModel):
     method: Literal["consensus", "fass"] = "consensus"
 
 
+class Travel(BaseModel):
+    version: str
+
+
 class Export(BaseModel):
     save: list[str]
     options: dict[str, Any] = {}
 
 
-def make_routes(corrections: Corrections, assistant: Assistant) -> APIRouter:
-    router, records, groups = APIRouter(prefix="/api"), corrections.records, corrections.groups
-    numbers = {record: number for number, record in enumerate(records)}
+def make_routes(assistant: Assistant) -> APIRouter:
+    router, corrections = APIRouter(prefix="/api"), assistant.corrections
+    records, groups = list(corrections.records.values()), corrections.groups
+    numbers = {record.name: number for number, record in enumerate(records)}
     group_numbers = {group.name: number for number, group in enumerate(groups)}
-    last_picks: dict[ImageRecord, tuple[str, Mode, Array]] = {}
+    last_picks: dict[str, tuple[str, Mode, Array]] = {}
 
     def at(items: Any, number: int) -> Any:
         if not 0 <= number < len(items):
             raise HTTPException(404, "There is no such photo or group in this run.")
         return items[number]
 
-    def card(record: ImageRecord) -> dict[str, Any]:
-        can_guess = record in last_picks and last_picks[record][0] == corrections.card(record)["version"]
-        return {"id": numbers[record], **corrections.card(record), "can_guess": can_guess}
+    def card(name: str) -> dict[str, Any]:
+        found = corrections.card(name)
+        return {
+            "id": numbers[name],
+            **found,
+            "can_guess": name in last_picks and last_picks[name][0] == found["version"],
+        }
 
     @lru_cache(300)
     def preview(record: ImageRecord) -> Pixels:
@@ -67,17 +76,19 @@ def make_routes(corrections: Corrections, assistant: Assistant) -> APIRouter:
 
     @router.get("/run")
     def run() -> dict[str, Any]:
-        listed = [{"name": group.name, "title": group.name or group.records[0].category} for group in groups]
-        about = {"folder": str(corrections.root.resolve()), "formats": list(FORMATS), "doubtful": DOUBTFUL_BELOW}
-        photos = [{**card(record), "group": group_numbers[record.group]} for record in records]
-        return {**about, **corrections.overview(), "groups": listed, "photos": photos}
+        listed = [
+            {"title": each.name or each.records[0].category, **corrections.group_card(each.name)} for each in groups
+        ]
+        about = {"folder": str(corrections.root.resolve()), "formats": list(FORMATS), "owners": OPTION_OWNERS}
+        photos = [{**card(record.name), "group": group_numbers[record.group]} for record in records]
+        return {**about, **corrections.overview(), "doubtful": DOUBTFUL_BELOW, "groups": listed, "photos": photos}
 
     @router.get("/photos/{number}/small")
     def small(number: int, view: Literal["overlay", "cutout", "original"]) -> Response:
         pixels = preview(record := at(records, number))
         if view != "original":
             pixels = (overlay if view == "overlay" else on_chequers)(
-                pixels, _fitted(corrections.sketch(record), pixels)
+                pixels, _fitted(corrections.sketch(record.name), pixels)
             )
         return Response(to_jpeg(pixels, 85), headers=FOREVER, media_type="image/jpeg")
 
@@ -88,14 +99,14 @@ def make_routes(corrections: Corrections, assistant: Assistant) -> APIRouter:
     @router.get("/photos/{number}/mask")
     def mask(number: int) -> Response:
         pixels = assistant.pixels(record := at(records, number))
-        return Response(to_png(_fitted(corrections.mask(record), pixels)), media_type="image/png")
+        return Response(to_png(_fitted(corrections.mask(record.name), pixels)), media_type="image/png")
 
     @router.post("/photos/{number}/prepare")
     def prepare(number: int, body: Preparation) -> dict[str, Any]:
         check_unchanged(record := at(records, number))
         assistant.prepare(groups[group_numbers[record.group]], [record, *(at(records, each) for each in body.next)])
-        corrections.finish([record])  # Edits go by the finished mask's version.
-        return card(record)
+        corrections.finish([record.name])  # Edits go by the finished mask's version.
+        return card(record.name)
 
     @router.get("/photos/{number}/ready")
     def ready(number: int) -> dict[str, Any]:
@@ -106,41 +117,45 @@ def make_routes(corrections: Corrections, assistant: Assistant) -> APIRouter:
         record, points, version = at(records, number), np.array(body.points), body.version
         if (body.action == "pick" and len(points) not in (1, 2)) or (body.action == "stroke" and not len(points)):
             raise UsageError(f"a {body.action} cannot have {len(points)} points")
+        name = record.name
         if body.action == "pick":
             found = assistant.outline(record, np.sort(points.clip(0, 1), axis=0))
-            take_guess(
-                record, version, body.mode, rank_guesses(corrections.mask(record), *found, body.mode), amend=False
-            )
-        elif body.action == "next guess" and card(record)["can_guess"]:
-            _, mode, guesses = last_picks[record]
-            take_guess(record, version, mode, np.roll(guesses, -1, axis=0), amend=True)
+            take_guess(name, version, body.mode, rank_guesses(corrections.mask(name), *found, body.mode), amend=False)
+        elif body.action == "next guess":
+            if name not in last_picks or last_picks[name][0] != version:
+                raise UsageError("Another outline can only follow a click.")
+            _, mode, guesses = last_picks[name]
+            take_guess(name, version, mode, np.roll(guesses, -1, axis=0), amend=True)
         elif body.action == "stroke":
-            corrections.correct(record, version, lambda mask: with_stroke(mask, points, body.radius, body.mode))
+            corrections.correct(name, version, lambda mask: with_stroke(mask, points, body.radius, body.mode))
         elif body.action in ("accept", "absent"):
-            corrections.correct(record, version, lambda mask: mask & (body.action == "accept"))
-        elif body.action in ("undo", "release"):
-            getattr(corrections, body.action)(record, version)
-        return card(record)
+            corrections.correct(name, version, lambda mask: mask & (body.action == "accept"))
+        elif body.action == "release":
+            corrections.release(name, version)
+        else:
+            corrections.travel(name, version, OFFSETS[body.action])
+        return card(name)
 
-    def take_guess(record: ImageRecord, version: str, mode: Mode, guesses: Array, amend: bool) -> None:
-        corrections.correct(record, version, lambda mask: with_region(mask, guesses[0], mode), amend)
+    def take_guess(name: str, version: str, mode: Mode, guesses: Array, amend: bool) -> None:
+        version = corrections.correct(name, version, lambda mask: with_region(mask, guesses[0], mode), amend)
         last_picks.clear()
-        last_picks[record] = corrections.card(record)["version"], mode, guesses
+        last_picks[name] = version, mode, guesses
 
     @router.post("/groups/{number}/apply")
     def apply(number: int, body: Application) -> dict[str, Any]:
-        changed, failures = assistant.spread(at(groups, number), body.method)
+        changed, failures, is_repeat = assistant.spread(at(groups, number).name, body.method)
         failed = [{"path": each.record.file_name, "reason": each.reason} for each in failures]
-        return {"changed": [numbers[record] for record in changed], "failed": failed}
+        return {"changed": [numbers[name] for name in changed], "failed": failed, "is_repeat": is_repeat}
 
-    @router.post("/groups/{number}/undo")
-    def undo(number: int) -> None:
-        corrections.undo_apply(at(groups, number))
+    @router.post("/groups/{number}/{way}")
+    def travel(number: int, way: Literal["undo", "redo"], body: Travel) -> None:
+        corrections.travel_group(at(groups, number).name, body.version, OFFSETS[way])
 
     @router.post("/export")
     def export(body: Export) -> dict[str, Any]:
-        summary = corrections.export(body.save, body.options)
-        return {"photos": len(summary.images), "failed": summary.skipped, "kept": list(map(str, summary.kept))}
+        done = corrections.export(body.save, body.options)
+        kept = list(map(str, done.kept))
+        return {"photos": len(done.images), "failed": done.skipped, "kept": kept, "warnings": done.warnings}
 
     return router
 

@@ -9,14 +9,13 @@ from pathlib import Path
 
 from cosal.core.errors import UsageError
 from cosal.review.assistant import Assistant
-from cosal.review.corrections import Corrections
 from cosal.runs.folder import open_folder
 
 
 def serve(output: Path, port: int, device: str, weights: Path | None, announce: Callable[[str], None]) -> None:
     """Return after Ctrl-C. `announce` gets the page's address as soon as it can be opened."""
     with open_folder(output, must_hold_run=True) as folder, _listening(port) as listener:
-        corrections = Corrections(folder)
+        folder.check_complete()
         port, token = listener.getsockname()[1], secrets.token_urlsafe(24)
         for name in ("SIGTERM", "SIGHUP"):  # As after Ctrl-C, the run's files are brought up to date.
             signal.signal(getattr(signal, name, signal.SIGTERM), signal.default_int_handler)
@@ -24,11 +23,9 @@ def serve(output: Path, port: int, device: str, weights: Path | None, announce: 
 
         from cosal.review.app import make_app
 
-        with closing(Assistant(corrections, device, weights)) as assistant, suppress(KeyboardInterrupt):
+        with closing(Assistant(folder, device, weights)) as assistant, suppress(KeyboardInterrupt):
             announce(f"http://127.0.0.1:{port}/?token={token}")
-            config = uvicorn.Config(
-                make_app(corrections, assistant, port, token), log_level="warning", access_log=False
-            )
+            config = uvicorn.Config(make_app(assistant, port, token), log_level="warning", access_log=False)
             uvicorn.Server(config).run([listener])
 
 

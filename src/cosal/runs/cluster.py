@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from cosal.api import Detector
 from cosal.core.errors import CosalError, UsageError
 from cosal.core.records import Group, ImageRecord
 from cosal.core.workers import Workers
-from cosal.formats.groups import absolute
+from cosal.formats.names import absolute
+from cosal.runs.methods import LoadedMethod
 from cosal.runs.pipeline import Deliver, Failure, Fitted, Pipeline, Task, sample_of
 
 BATCH = 64  # Photos a task: about three seconds, which dwarfs the cost of scheduling it.
@@ -27,7 +27,7 @@ GPU_TASK_CORES = 4  # They decode and compare for one worker, which shares its G
 
 @dataclass(frozen=True)
 class _Recipe:
-    """What a worker builds its detector from."""
+    """A worker builds its detector from this."""
 
     method: str
     settings: str
@@ -39,7 +39,7 @@ class _Recipe:
 class Cluster:
     """It runs tasks as a `Pipeline` does."""
 
-    def __init__(self, address: str, detector: Detector) -> None:
+    def __init__(self, address: str, detector: LoadedMethod) -> None:
         self._ray = _connect(address)
         resources, weights = self._ray.cluster_resources(), detector.weights
         cpus, gpus = resources.get("CPU", 0), resources.get("GPU", 0) * (detector.device != "cpu")
@@ -53,7 +53,7 @@ class Cluster:
         self._fit, self._mark = remote(_fit), remote(_mark)
 
     def run(self, tasks: Sequence[Task], deliver: Deliver[Any]) -> Generator[Any, None, None]:
-        """Only a few batches a worker are under way, so that results never pile up."""
+        """Yield outcomes in order. Only a few batches a worker are under way, so that results never pile up."""
         pending: deque[tuple[Any, list[ImageRecord]]] = deque()
         try:
             for batch in self._submit(tasks, self._ray.put(deliver)):
@@ -75,7 +75,7 @@ class Cluster:
                 yield self._mark.remote(self._recipe, batch, fitted, deliver), wanted
 
         given = lru_cache(1)(self._ray.put)
-        for task in map(_with_absolute_paths, tasks):
+        for task in tasks:
             if task.fitted or (self._sample_size and len(task.wanted) > 2 * self._sample_size):
                 yield from send(small)
                 small = []
@@ -107,10 +107,8 @@ class Cluster:
 
 def _connect(address: str) -> Any:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    try:
-        import ray
-    except ImportError:
-        raise UsageError('a cluster needs Ray: install cosal with its extra, as in pip install ".[cluster]"') from None
+    import ray
+
     if not ray.is_initialized():
         try:
             parts = urlsplit(address if "//" in address else f"//{address}")
@@ -122,25 +120,10 @@ def _connect(address: str) -> Any:
     return ray
 
 
-def _with_absolute_paths(task: Task) -> Task:
-    """A worker's current folder is not the caller's."""
-
-    def whole(source: Any) -> Path:
-        return absolute(Path(source))
-
-    moved = {
-        record: replace(
-            record, source=whole(record.source), proposals={k: whole(v) for k, v in record.proposals.items()}
-        )
-        for record in task.group.records
-    }
-    return Task(Group(task.group.name, tuple(moved.values())), [moved[record] for record in task.wanted], task.fitted)
-
-
 @lru_cache(1)
 def _pipeline(recipe: _Recipe) -> Pipeline:
     """Ray keeps its workers alive between tasks, so each loads the networks once."""
-    detector = Detector(recipe.method, device=recipe.device, weights=recipe.weights, **json.loads(recipe.settings))
+    detector = LoadedMethod(recipe.method, device=recipe.device, weights=recipe.weights, **json.loads(recipe.settings))
     return Pipeline(detector.method, workers=Workers(count=recipe.cores))
 
 

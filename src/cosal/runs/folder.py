@@ -1,28 +1,20 @@
-"""A run's output folder: keep its files in step with its results, and touch nothing else."""
+"""A run's folder holds a plan and one record an image, and knows how far each photo has got."""
 
-import errno
-import json
-import sqlite3
-from collections.abc import Collection, Iterable, Iterator, Mapping
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from cosal.core.errors import UnreadableImageError, UsageError
-from cosal.core.records import Group, ImageRecord
-from cosal.core.types import Box
-from cosal.core.workers import FULL_SIZE_PIXELS, Progress, Workers, ignore_progress
-from cosal.formats.exports import FORMATS, Exports, Rendered, Renderer
-from cosal.formats.format import Context, Marked, Record, Rendering, Run, Skipped, first_failure
-from cosal.formats.images import check_unchanged
-from cosal.formats.layout import MANIFEST
-from cosal.runs.ledger import STATE, Ledger
+from cosal.core.errors import UsageError
+from cosal.formats.format import Marked
+from cosal.formats.layout import STATE
+from cosal.formats.names import absolute
+from cosal.runs.ledger import Ledger
+from cosal.runs.migration import migrate_format_1
 from cosal.runs.plan import Plan
-
-FORMAT = 1
-WHOLE_RUN = ""  # The owner of files that are no one photo's.
-ONE_FILES_FAULTS = (errno.ENAMETOOLONG, errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.EILSEQ, errno.EINVAL)
+from cosal.runs.records import StoredRecord, unpacked
 
 
 @contextmanager
@@ -34,235 +26,116 @@ def open_folder(root: Path, must_hold_run: bool = False) -> Iterator["RunFolder"
     if must_hold_run and not (root / STATE).is_dir():
         raise no_run
     try:
-        try:
-            ledger = Ledger(root)
-        except (NotADirectoryError, PermissionError) as error:
-            raise UsageError(f"cannot write to {root}: {error.strerror}") from error
-        folder = None
-        try:
+        ledger = Ledger(root)
+    except (NotADirectoryError, PermissionError) as error:
+        raise UsageError(f"cannot write to {root}: {error.strerror}") from error
+    folder = None
+    try:
+        with ledger.transaction():
+            if ledger.create_tables() == 1:
+                migrate_format_1(ledger)
             folder = RunFolder(ledger)
-            if must_hold_run:
-                if folder.earlier is None:
-                    raise no_run
-                folder.begin(folder.earlier)
-            yield folder
-        finally:
-            ledger.close(discard=folder is None or not folder.has_begun)
-    except sqlite3.OperationalError as error:
-        raise OSError(f"cannot write to {root}: {error}") from error
+        if must_hold_run and not folder.holds_run:
+            raise no_run
+        yield folder
+    finally:
+        ledger.close(discard=folder is None or not folder.holds_run)
 
 
 class RunFolder:
     """One thread at a time may use it."""
 
-    plan: Plan
-    renderer: Renderer
-
     def __init__(self, ledger: Ledger) -> None:
         self.ledger, self.root = ledger, ledger.root
-        self.earlier = Plan.stored(ledger)
-        self.has_begun = False
-        self.kept: dict[str, None] = {}
-        """The files that were left alone because someone has changed them."""
-        self._outcomes: dict[str, dict[str, Any]] = ledger.notes("outcomes")
+        self.holds_run = ledger.plan is not None
+        if set(self.plan.names if self.holds_run else ()) != self.records.keys():
+            raise ledger.damaged()
+        if self.holds_run:
+            self._follow_move()
 
-    def check(self, plan: Plan) -> None:
-        """Refuse a plan under which writing would destroy something."""
-        if self.earlier:
-            plan.check_continues(self.earlier, self.root)
-        context, formats = self._renderer(plan).context, [FORMATS[kind] for kind in plan.exports.kinds]
-        paths = [each.path(entry, context) for each in formats for entry in plan.records.values()]
-        wanted = [path for path in (MANIFEST, *(each.summary for each in formats), *paths) if path]
-        if taken := self.ledger.foreign(wanted):
-            raise UsageError(
-                f"{self.root / taken[0]} is not from a cosal run: move it, or choose another output folder"
-            )
+    @property
+    def plan(self) -> Plan:
+        assert self.ledger.plan
+        return self.ledger.plan
 
-    def begin(self, plan: Plan) -> None:
-        """Take up a plan that has been checked, and drop the results of photos that have left it."""
-        self.plan, self.renderer, self.has_begun = plan, self._renderer(plan), True
-        self.ledger.remove_drafts()
-        with self.ledger.together():
-            if plan is not self.earlier:
-                plan.store(self.ledger)
-                self.ledger.set_note("run", "complete", False)
-            for name in (self._outcomes.keys() | self.ledger.owners()) - plan.records.keys() - {WHOLE_RUN}:
-                self._clear(name)
-                self.ledger.set_note("digests", name, None)
+    @property
+    def records(self) -> Mapping[str, StoredRecord]:
+        return self.ledger.images.rows
 
-    def unfinished(self, group: Group) -> list[ImageRecord]:
-        """The photos that a run has to mark. What a review changed is marked afresh, from its labels."""
-        outcomes = [self.outcome(entry) for entry in group.records]
-        is_void = any(outcome and (outcome.get("reviewed") or outcome.get("retry") == "group") for outcome in outcomes)
-        return [
-            entry
-            for entry, outcome in zip(group.records, outcomes, strict=True)
-            if is_void or outcome is None or outcome.get("retry")
-        ]
+    def in_order(self) -> list[StoredRecord]:
+        return [self.records[name] for name in self.plan.names]
 
-    def outcome(self, entry: ImageRecord) -> dict[str, Any] | None:
-        outcome = self._outcomes.get(entry.name)
-        return outcome if outcome and outcome["fingerprint"] == self.plan.fingerprints[entry.group] else None
+    def begin(self, plan: Plan, records: Sequence[StoredRecord]) -> None:
+        """Take up a plan that has been checked, and forget the photos that have left it or changed."""
+        ledger, earlier = self.ledger, dict(self.records)
+        present = [record for record in records if not record.is_unreachable]
+        void = {record.group for record in present if record.voids_group}
+        due = void | {record.group for record in present if not self._is_done(record, plan)}
+        with ledger.transaction():
+            for record in records:
+                record = replace(record, label=None) if record.label else record
+                if record.is_unreachable and record.group in due:  # Once it is back, it has a say in its group again.
+                    record = replace(record, voids_group=True)
+                elif record.group in void:
+                    record = replace(record, fingerprint="", voids_group=False)
+                old = earlier.pop(record.name, None)
+                if old is None or vars(old) != vars(record):
+                    ledger.images.set(record.name, record)
+                if old and old.digest != record.digest:
+                    ledger.photo_histories.set(record.name, None)
+            for name in earlier:
+                ledger.images.set(name, None)
+                ledger.photo_histories.set(name, None)
+            for group in list(ledger.group_histories.rows):
+                if group in due or group not in plan.fingerprints:
+                    ledger.group_histories.set(group, None)
+            ledger.set_plan(plan)
+        self.holds_run = True
 
-    def has_result(self, entry: ImageRecord) -> bool:
-        return "shape" in (self.outcome(entry) or ())
+    def is_due(self, record: StoredRecord) -> bool:
+        """Return whether a run has to mark a photo."""
+        return not record.is_unreachable and not self._is_done(record, self.plan)
 
-    def put(self, entry: ImageRecord, rendered: Rendered, reviewed: bool = False) -> Skipped | None:
-        """The result is stored first. Whatever a crash leaves unwritten is then `due`."""
-        with self.ledger.together():
-            self.ledger.set_blobs(entry.name, rendered.blobs)
-            stamp = {"fingerprint": self.plan.fingerprints[entry.group], "reviewed": reviewed}
-            self._set_outcome(entry.name, rendered.facts | stamp)
-            for kind in FORMATS:
-                self.ledger.set_note(f"recipes {kind}", entry.name, None)
-        reason = self.write(entry, rendered.renderings)
-        return self.skip(entry, reason, "photo") if reason and not reviewed else None
+    def is_finished(self, record: StoredRecord) -> bool:
+        return record.is_unreachable or record.fingerprint == self.plan.fingerprints[record.group]
 
-    def skip(self, entry: ImageRecord, reason: str, retry: Literal["photo", "group"] | None) -> Skipped:
-        """`retry` is what the next run marks again, even if nothing has changed."""
-        with self.ledger.together():
-            self._clear(entry.name)
-            self._set_outcome(
-                entry.name, {"fingerprint": self.plan.fingerprints[entry.group], "reason": reason, "retry": retry}
-            )
-        return Skipped(self.plan.paths[entry.name], reason)
-
-    def stored(self, entry: ImageRecord) -> Rendered:
-        """A finished photo's result, with none of its renderings."""
-        return Rendered(self._outcomes[entry.name], self.ledger.blobs(entry.name), {})
-
-    def marked(self, entry: ImageRecord) -> Marked:
-        return self.stored(entry).marked(entry)
-
-    def due(self, records: Iterable[ImageRecord]) -> list[tuple[ImageRecord, list[str]]]:
-        """Those of these photos, and of their formats, whose files are missing or out of date."""
-
-        def is_due(entry: ImageRecord, kind: str) -> bool:
-            if self.ledger.note(f"recipes {kind}", entry.name) != self.renderer.recipe(entry, kind):
-                return True
-            return not all((self.root / path).exists() for path in self.ledger.files_of(entry.name, kind))
-
-        kinds = self.plan.exports.kinds
-        finished = filter(self.has_result, records)
-        return [(entry, wanted) for entry in finished if (wanted := [kind for kind in kinds if is_due(entry, kind)])]
-
-    def render(self, job: tuple[Marked, Collection[str]]) -> dict[str, Rendering]:
-        """This alone may be called from any thread."""
-        (marked, kinds), refused = job, {}
-        try:
-            if needy := [kind for kind in kinds if FORMATS[kind].reads_photo]:
-                check_unchanged(marked.record)
-        except UnreadableImageError as error:
-            refused = dict.fromkeys(needy, Rendering({}, failure=error.reason))
-        with FULL_SIZE_PIXELS.taking(marked.result.shape[0] * marked.result.shape[1]):
-            return self.renderer.render(marked, [kind for kind in kinds if kind not in refused]) | refused
-
-    def write(self, entry: ImageRecord, renderings: Mapping[str, Rendering]) -> str | None:
-        """Returns why not, if the fault is this photo's alone, such as too long a name. A failed format stays due."""
-        try:
-            with self.ledger.together():
-                for kind, rendering in renderings.items():
-                    # The files of an earlier recipe are better than none, but not those of an earlier result.
-                    if rendering.failure and self.ledger.note(f"recipes {kind}", entry.name):
-                        continue
-                    self.ledger.set_note(f"recipes {kind}", entry.name, None)
-                    self._replace(entry.name, kind, rendering.files)
-                    self.ledger.set_note(f"fragments {kind}", entry.name, rendering.fragment)
-                    if not rendering.failure:
-                        self.ledger.set_note(f"recipes {kind}", entry.name, self.renderer.recipe(entry, kind))
-        except OSError as error:
-            if error.errno not in ONE_FILES_FAULTS:
-                raise
-            return f"its outputs cannot be written: {error.strerror}"
-        return None
-
-    def refresh(self, progress: Progress = ignore_progress) -> list[Skipped]:
-        """Write all that is due from stored results. Returns the photos for which that failed."""
-        due, failed = self.due(self.plan.records.values()), []
-        jobs = ((self.marked(entry), kinds) for entry, kinds in due)
-        for (entry, _), renderings in zip(
-            due, Workers(progress).map("writing", self.render, jobs, len(due)), strict=True
-        ):
-            if reason := self.write(entry, renderings) or first_failure(renderings):
-                failed.append(Skipped(self.plan.paths[entry.name], reason))
-        return failed
-
-    def exports_in_use(self) -> Exports:
-        """The formats so far, without those that the user has deleted altogether."""
-        plan = self.plan if self.has_begun else self.earlier
-        if plan is None:
-            return Exports()
-        if not self.ledger.note("run", "complete"):  # Then some files are yet to come.
-            return plan.exports
-        kinds = [
-            kind
-            for kind in plan.exports.kinds
-            if any((self.root / path).exists() for path in (kind, FORMATS[kind].summary or kind))
-        ]
-        return replace(plan.exports, kinds=tuple(kinds))
+    def has_result(self, record: StoredRecord) -> bool:
+        return record.result is not None and self.is_finished(record)
 
     def check_complete(self) -> None:
-        if not all(map(self.outcome, self.plan.records.values())):
+        if not all(map(self.is_finished, self.records.values())):
             raise UsageError(f"the run in {self.root} is not finished: repeat its command first")
 
-    def run(self) -> Run:
-        images, skipped = [], []
-        for entry in self.plan.records.values():
-            if "reason" in (outcome := self.outcome(entry) or {}):
-                skipped.append(Skipped(self.plan.paths[entry.name], outcome["reason"]))
-            elif outcome:
-                images.append(self.record(entry))
-        complete = len(images) + len(skipped) == len(self.plan.records)
-        return Run(self.plan.method, self.plan.settings, images, skipped, complete)
+    def update(self, name: str, **changes: Any) -> StoredRecord:
+        """Change a record. If its result changes, all of its files are due again."""
+        old = self.records[name]
+        record = replace(old, **changes)
+        if (record.result, bool(record.labelled)) != (old.result, bool(old.labelled)):
+            record = replace(record, exports={})
+        with self.ledger.transaction():
+            self.ledger.images.set(name, record)
+        return record
 
-    def record(self, entry: ImageRecord) -> Record:
-        facts = self._outcomes[entry.name]
-        (height, width), box = facts["shape"], facts["box"] and Box(*facts["box"])
-        place = self.plan.paths[entry.name], entry.group, entry.name, entry.file_name, entry.category
-        remarks = facts["labelled"], facts["note"], facts["details"]
-        return Record(*place, width, height, bool(box), facts["confidence"], box, *remarks)
+    def marked(self, record: StoredRecord) -> Marked:
+        assert record.result
+        return unpacked(record, record.result, bool(record.labelled), self.ledger.blob)
 
-    def publish(self) -> Run:
-        """Write the files that describe the whole run. Those that other tools read exist only while it is complete."""
-        run = self.run()
-        manifest = {"format": FORMAT, **_as_dict(run)}
-        files = {
-            MANIFEST: json.dumps(manifest, indent=1 if len(run.images) <= 5000 else None, default=_as_dict).encode()
-        }
-        for kind in self.plan.exports.kinds:
-            if (path := FORMATS[kind].summary) and run.complete:
-                files[path] = FORMATS[kind].summarize(
-                    run, self.ledger.notes(f"fragments {kind}"), self.renderer.context
-                )
-        with self.ledger.together():
-            self._replace(WHOLE_RUN, "summary", files)
-            self.ledger.set_note("run", "complete", run.complete)
-        return run
+    def _is_done(self, record: StoredRecord, plan: Plan) -> bool:
+        return record.fingerprint == plan.fingerprints[record.group] and (not record.fault or record.fault.is_lasting)
 
-    def _renderer(self, plan: Plan) -> Renderer:
-        categories = sorted({group.records[0].category for group in plan.groups})
-        context = Context(
-            self.root.resolve(), plan.exports.options, {name: number for number, name in enumerate(categories)}
-        )
-        return Renderer(plan.exports.kinds, context)
+    def _follow_move(self) -> None:
+        """Find the photos that have moved along with the folder."""
+        old_root, root = self.plan.root, self.root.resolve()
 
-    def _clear(self, name: str) -> None:
-        self._set_outcome(name, None)
-        self.ledger.set_blobs(name, {})
-        for kind in FORMATS:
-            self._replace(name, kind, {})
-            self.ledger.set_note(f"recipes {kind}", name, None)
-            self.ledger.set_note(f"fragments {kind}", name, None)
+        def located(path: Path) -> Path:
+            if path.drive != old_root.drive:
+                return path
+            moved = absolute(root / os.path.relpath(path, old_root))
+            return moved if os.path.lexists(moved) else path
 
-    def _replace(self, name: str, kind: str, files: Mapping[str, bytes]) -> None:
-        self.kept |= dict.fromkeys(self.ledger.replace_files(name, kind, files))
-
-    def _set_outcome(self, name: str, outcome: dict[str, Any] | None) -> None:
-        self.ledger.set_note("outcomes", name, outcome)
-        self._outcomes.pop(name, None)
-        if outcome:
-            self._outcomes[name] = outcome
-
-
-def _as_dict(value: Any) -> dict[str, Any]:
-    return {field.name: getattr(value, field.name) for field in fields(value)}
+        if old_root == root or all(located(path) == path for path in self.plan.inputs):
+            return
+        for record in self.in_order():
+            proposals = {title: located(path) for title, path in record.proposals.items()}
+            self.update(record.name, source=located(record.source), proposals=proposals)
+        self.ledger.set_plan(replace(self.plan, root=root, inputs=tuple(map(located, self.plan.inputs))))

@@ -1,181 +1,126 @@
-"""A run: many groups, from files to files, taken up where an earlier one stopped."""
+"""A run takes many groups from files to files, and goes on where an earlier one stopped."""
 
-import hashlib
-from collections.abc import Callable, Collection, Sequence
-from contextlib import closing, suppress
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from importlib.metadata import version
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from cosal.api import Detector, Guidance, Model, Proposals, class_names
-from cosal.core.errors import UsageError
-from cosal.core.records import Group
+from cosal.core.extras import require
 from cosal.core.workers import Progress, ignore_progress
-from cosal.formats.exports import DEFAULT_KINDS
-from cosal.formats.format import Record, Skipped
-from cosal.formats.groups import find_groups
-from cosal.formats.labels import Labels, with_labels
-from cosal.formats.layout import FOLDERS, LABELS, holds_outputs
+from cosal.formats.manifest import ImageRow, Skipped
+from cosal.formats.names import absolute
+from cosal.networks.weights import weights_digest
+from cosal.runs.exporter import Exporter
 from cosal.runs.folder import RunFolder, open_folder
-from cosal.runs.ledger import STATE
-from cosal.runs.pipeline import Failure, Pipeline, Task
-from cosal.runs.plan import Plan, fingerprint, with_digests
-
-ALL_PHOTOS = "photos"
-"""The stage under which a run reports its overall progress."""
-
-Location = str | PathLike[str]
+from cosal.runs.guidance import Guidance
+from cosal.runs.inputs import adopt_label_files, find_inputs, with_all_labels
+from cosal.runs.marking import Marking, OnSkip
+from cosal.runs.methods import LoadedMethod
+from cosal.runs.pipeline import Fitted, Pipeline
+from cosal.runs.plan import Plan, categories_of, check_continues, fingerprint, grouped
 
 
 @dataclass(frozen=True)
 class Summary:
     groups: int
-    images: Sequence[Record]
+    images: Sequence[ImageRow]
     skipped: Sequence[Skipped]
     marked: int
-    """How many photos were not finished before."""
+    """It counts the photos that were not finished before."""
+    finished_before: int
     kept: Sequence[Path]
-    """Outputs that were due to change, and were left alone because someone has changed them."""
+    """These outputs were due to change, and were left alone because someone has changed them."""
+    warnings: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Request:
+    """A request says which formats to save, and whom to tell how it goes."""
+
+    save: str | Collection[str]
+    options: Mapping[str, Any]
+    progress: Progress = ignore_progress
+    on_skip: OnSkip = lambda photo: None
 
 
 def run(
-    inputs: Location | Sequence[Location],
-    output: Location,
-    marker: Detector | Model | None = None,
-    *,
-    save: str | Collection[str] = DEFAULT_KINDS,
-    labels: Labels | None = None,
-    label_class: str | int | Collection[str | int] = (),
-    proposals: Proposals | None = None,
-    cluster: str | None = None,
-    progress: Progress = ignore_progress,
-    on_skip: Callable[[Skipped], None] = lambda photo: None,
-    **options: Any,
+    inputs: Sequence[Path],
+    root: Path,
+    method: LoadedMethod,
+    fitted: Fitted | None,
+    guidance: Guidance,
+    cluster: str | None,
+    request: Request,
 ) -> Summary:
-    """Mark every photo below `inputs`, as `cosal run` does. `options` are those of the formats to `save`.
-
-    Whatever is wrong with the call is raised before anything is written.
-    """
-    paths, root = [Path(each) for each in ([inputs] if isinstance(inputs, str | PathLike) else inputs)], Path(output)
-    marker = marker or Detector()
-    detector, model = (marker.detector, marker) if isinstance(marker, Model) else (marker, None)
-    groups = _find(paths, root, Guidance(labels, class_names(label_class), proposals))
-    detector.check(groups)
+    """Mark every photo below `inputs`. Whatever is wrong with the call is raised before anything is written."""
+    if cluster is not None:
+        require("cluster", "--cluster")
+    found = find_inputs(inputs, root, guidance)
     with open_folder(root) as folder:
-        exports = folder.exports_in_use().adding(save, options)
-        groups, settings = with_digests(groups, folder.ledger, progress), detector.settings.model_dump()
-        recipe = [version("cosal"), detector.name, settings, model and _model_digest(model)]
-        fingerprints = {group.name: fingerprint(group, recipe) for group in groups}
-        given = {record.name: str(record.source) for group in groups for record in group.records}
-        plan = Plan(detector.name, settings, exports, paths, groups, fingerprints, given)
-        folder.check(plan)
+        exporter = Exporter(folder)
+        exports = exporter.exports_in_use().adding(request.save, request.options)
+        records, labels = with_all_labels(found, inputs, folder, guidance, request.progress)
+        groups, settings = grouped(records), method.settings.model_dump(mode="json")
+        method.check(grouped([record for record in records if not record.is_unreachable]) or groups)
+        recipe = [version("cosal"), weights_digest(), method.name, settings, fitted and fitted.digest]
+        named = {each.category for record in records if record.label for each in record.label.instances}
+        named |= {each.category for r in records if r.is_unreachable and r.labelled for each in r.labelled.instances}
+        plan = Plan(
+            method.name,
+            settings,
+            exports,
+            tuple(map(absolute, inputs)),
+            root.resolve(),
+            tuple(record.name for record in records),
+            {group.name: fingerprint(group, recipe) for group in groups},
+            categories_of(records, named),
+            tuple(guidance.label_class),
+        )
+        if folder.holds_run:
+            check_continues(plan, records, folder.plan, folder.records.values(), root)
+        exporter.check(plan, records)
         if cluster is None:
-            engine: Any = Pipeline(detector.method, progress)
+            engine: Any = Pipeline(method.method, request.progress)
         else:
             from cosal.runs.cluster import Cluster
 
-            engine = Cluster(cluster, detector)
-        folder.begin(plan)
-        tasks = [
-            Task(group, wanted, model.fitted if model else None)
-            for group in groups
-            if (wanted := folder.unfinished(group))
-        ]
-        named = _mark(folder, engine, tasks, progress, on_skip)
-        return _finish(folder, sum(len(task.wanted) for task in tasks), progress, on_skip, named)
+            engine = Cluster(cluster, method)
+        labels.store()
+        exporter.begin(plan, records)
+        on_skip = cache(request.on_skip)  # A photo is named as soon as it fails, and not again at the end.
+        marking = Marking(
+            folder, exporter, records, {name: each.binding.file_digest for name, each in labels.labels.items()}
+        )
+        marked = marking.run(engine, fitted, method.learns_from_labels and not fitted, request.progress, on_skip)
+        if marked:
+            folder.ledger.drop_unused_blobs()
+        summary = _finish(folder, exporter, replace(request, on_skip=on_skip))
+        reached = sum(not record.is_unreachable for record in records)
+        return replace(summary, marked=marked, finished_before=reached - marked)
 
 
-def export(
-    output: Location,
-    save: str | Collection[str],
-    *,
-    progress: Progress = ignore_progress,
-    on_skip: Callable[[Skipped], None] = lambda photo: None,
-    **options: Any,
-) -> Summary:
-    """Add formats to a finished run, from its stored results."""
-    with open_folder(Path(output), must_hold_run=True) as folder:
-        return export_from(folder, save, options, progress, on_skip)
+def export(root: Path, request: Request) -> Summary:
+    """Add formats to a finished run, from its stored results and the labels in its folder."""
+    with open_folder(root, must_hold_run=True) as folder:
+        folder.check_complete()
+        return export_from(folder, Exporter(folder), request)
 
 
-def export_from(
-    folder: RunFolder,
-    save: str | Collection[str],
-    options: dict[str, Any],
-    progress: Progress = ignore_progress,
-    on_skip: Callable[[Skipped], None] = lambda photo: None,
-) -> Summary:
-    folder.check_complete()
-    plan = replace(folder.plan, exports=folder.exports_in_use().adding(save, options))
-    folder.check(plan)
-    folder.begin(plan)
-    return _finish(folder, 0, progress, on_skip, set())
+def export_from(folder: RunFolder, exporter: Exporter, request: Request) -> Summary:
+    exports = exporter.exports_in_use().adding(request.save, request.options)
+    exporter.check(replace(folder.plan, exports=exports), folder.in_order())
+    adopt_label_files(folder)
+    exporter.set_exports(exports)
+    return _finish(folder, exporter, request)
 
 
-def _find(inputs: Sequence[Path], root: Path, guidance: Guidance) -> list[Group]:
-    """The groups with their labels, among which a review's corrections come first."""
-    skip, corrections, real_root = guidance.skip(), root / LABELS, root.resolve()
-    groups = find_groups(inputs, lambda folder: skip(folder) or folder.resolve() == real_root / LABELS)
-    for folder in {record.path.parent for group in groups for record in group.records if record.path}:
-        if taken := [name for name in (*FOLDERS, STATE) if folder.resolve().is_relative_to(real_root / name)]:
-            raise UsageError(f"some inputs lie in {root / taken[0]}, where outputs go: choose another output folder")
-    for given in guidance.paths():
-        for path in (given, *given.parents):
-            if path.parent == real_root and path.name != LABELS and holds_outputs(path):
-                raise UsageError(
-                    f"this run would write over {given}: copy it elsewhere first, such as to {corrections}"
-                )
-    groups = guidance.attach(groups)
-    return (
-        with_labels(groups, corrections, guidance.label_class, are_corrections=True) if corrections.is_dir() else groups
-    )
-
-
-def _mark(
-    folder: RunFolder, engine: Any, tasks: Sequence[Task], progress: Progress, on_skip: Callable[[Skipped], None]
-) -> set[Skipped]:
-    """Returns the photos that were named as skipped."""
-    wanted, named = [record for task in tasks for record in task.wanted], set[Skipped]()
-    if not wanted:
-        return named
-    folder.publish()  # If this run is killed, no summary still describes an earlier one.
-    progress(ALL_PHOTOS, 0, len(wanted))
-    try:
-        with closing(engine.run(tasks, folder.renderer)) as outcomes:
-            for done, (record, outcome) in enumerate(zip(wanted, outcomes, strict=True), 1):
-                skipped: Skipped | None
-                if isinstance(outcome, Failure):
-                    # A file that could not even be hashed changes its group's fingerprint once it can.
-                    may_mend = record.digest and not outcome.is_lasting
-                    skipped = folder.skip(
-                        record, outcome.reason, ("group" if outcome.unread else "photo") if may_mend else None
-                    )
-                else:
-                    skipped = folder.put(record, outcome)
-                if skipped:
-                    named.add(skipped)
-                    on_skip(skipped)
-                progress(ALL_PHOTOS, done, len(wanted))
-    except BaseException:
-        with suppress(Exception):  # The disk may be full.
-            folder.publish()
-        raise
-    return named
-
-
-def _finish(
-    folder: RunFolder, marked: int, progress: Progress, on_skip: Callable[[Skipped], None], named: set[Skipped]
-) -> Summary:
-    failed = folder.refresh(progress)
-    done = folder.publish()
-    for photo in (*done.skipped, *failed):
-        if photo not in named:
-            on_skip(photo)
-    kept = [folder.root / path for path in folder.kept]
-    return Summary(len(folder.plan.groups), done.images, [*done.skipped, *failed], marked, kept)
-
-
-def _model_digest(model: Model) -> str:
-    return hashlib.sha256(b"".join(array.tobytes() for _, array in sorted(model.arrays().items()))).hexdigest()
+def _finish(folder: RunFolder, exporter: Exporter, request: Request) -> Summary:
+    exporter.refresh(request.progress)
+    done = exporter.publish()
+    skipped = [*done.skipped, *exporter.locked]
+    for photo in skipped:
+        request.on_skip(photo)
+    kept = [folder.root / path for path in folder.ledger.files.kept]
+    return Summary(len(folder.plan.fingerprints), done.images, skipped, 0, 0, kept, exporter.warnings(done))

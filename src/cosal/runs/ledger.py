@@ -1,152 +1,89 @@
-"""What cosal knows about an output folder, in one SQLite file: its lock, its results, and which files are its own."""
+"""The ledger is all that cosal knows about an output folder."""
 
-import hashlib
-import json
-import os
-import sqlite3
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from pathlib import Path, PurePosixPath
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from cosal.core.errors import UsageError
-from cosal.core.files import remove_drafts, write_atomically
-from cosal.formats.groups import folded
-from cosal.formats.images import content_digest
+from cosal.formats.exports import FORMATS
+from cosal.formats.layout import STATE
+from cosal.runs.database import Database, Table
+from cosal.runs.history import History
+from cosal.runs.owned_files import OwnedFiles
+from cosal.runs.plan import Plan
+from cosal.runs.records import Packed, StoredRecord, StoredResult, blob_key
 
-STATE = ".cosal"
-FORMAT = 1
-
-# Names are stored as bytes, because a file's name need not be valid text.
-SCHEMA = f"""
-CREATE TABLE IF NOT EXISTS notes (shelf TEXT, name BLOB, value TEXT, PRIMARY KEY (shelf, name));
-CREATE TABLE IF NOT EXISTS blobs (name BLOB, title TEXT, content BLOB, PRIMARY KEY (name, title));
-CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, name BLOB, kind TEXT, digest TEXT, earlier TEXT);
-CREATE INDEX IF NOT EXISTS owners ON files (name, kind);
-PRAGMA user_version = {FORMAT};
-"""
+FORMAT = 2
 
 
-class Ledger:
-    """One process has it open at a time. The system frees it when that process ends, however it ends."""
+@dataclass(frozen=True)
+class Binding:
+    """A binding ties one label in the output folder to the content of the photo that it was made for."""
 
+    file: str
+    """This is the label's path below the output folder."""
+    file_digest: str
+    name: str
+    group: str
+    photo_digest: str
+    pixels_digest: str = ""
+    """It still holds when only the photo's tags have changed."""
+    is_ours: bool = False
+    """It is true if a review wrote the file. No other file is ever changed."""
+    is_off: bool = False
+    """It is true while a later step of the user's overrules it."""
+
+
+class Ledger(Database):
     def __init__(self, root: Path) -> None:
-        self.root, self._path = root, root / STATE / "ledger.sqlite"
-        self._made = [folder for folder in self._path.parents if not folder.exists()]
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        self._database = sqlite3.connect(self._path, timeout=0.5, check_same_thread=False)
-        try:
-            self._database.executescript(
-                "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-                "BEGIN EXCLUSIVE; COMMIT;"
-            )
-            if self._database.execute("PRAGMA user_version").fetchone()[0] > FORMAT:
-                raise UsageError(f"{root} is from a newer cosal: upgrade this one")
-            self._database.executescript(SCHEMA)
-        except BaseException as error:
-            self._database.close()
-            code = getattr(error, "sqlite_errorcode", None)
-            if code == sqlite3.SQLITE_BUSY:
-                raise UsageError(f"another cosal run or review is using {root}: wait for it, or stop it") from None
-            if code in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
-                raise UsageError(f"{self._path} is damaged: choose another output folder") from None
-            raise
+        super().__init__(root / STATE / "ledger.sqlite", root)
+        self.root = root
 
-    def close(self, discard: bool = False) -> None:
-        """`discard` leaves no trace of a ledger that was made for nothing."""
-        self._database.close()
-        if discard and self._made:
-            self._path.unlink()
-            with suppress(OSError):
-                for folder in self._made:
-                    folder.rmdir()
+    def create_tables(self) -> int:
+        """Make the tables that are missing, and return the format that the file had: 0 if it is new."""
+        [(found,)] = self.execute("PRAGMA user_version")
+        if found > FORMAT:
+            raise UsageError(f"{self.root} is from a newer cosal: upgrade this one")
+        self._plans: Table[Plan] = self.table("plan", Plan)
+        self.images: Table[StoredRecord] = self.table("images", StoredRecord)
+        self.bindings: Table[Binding] = self.table("bindings", Binding)
+        self.photo_histories: Table[History] = self.table("photo_histories", History)
+        self.group_histories: Table[History] = self.table("group_histories", History)
+        self.fragments: Mapping[str, Table[Any]] = {
+            kind: self.table(f"{kind}_fragments", Any) for kind, each in FORMATS.items() if each.summary
+        }
+        self.files = OwnedFiles(self, self.root)
+        self.execute("CREATE TABLE IF NOT EXISTS contents (key TEXT PRIMARY KEY, content BLOB)")
+        if found != FORMAT:
+            self.execute(f"PRAGMA user_version = {FORMAT}")
+        return found
 
-    @contextmanager
-    def together(self) -> Iterator[None]:
-        """Changes are kept only at the end of such a block, and whenever a file is claimed."""
-        with self._database:
-            yield
+    @property
+    def plan(self) -> Plan | None:
+        return self._plans.rows.get("")
 
-    def note(self, shelf: str, name: str) -> Any:
-        row = self._run("SELECT value FROM notes WHERE shelf = ? AND name = ?", shelf, _key(name)).fetchone()
-        return row and json.loads(row[0])
+    def set_plan(self, plan: Plan) -> None:
+        if plan != self.plan:
+            self._plans.set("", plan)
 
-    def notes(self, shelf: str) -> dict[str, Any]:
-        rows = self._run("SELECT name, value FROM notes WHERE shelf = ?", shelf)
-        return {_name(name): json.loads(value) for name, value in rows}
+    def store(self, packed: Packed) -> StoredResult:
+        for key, content in packed.blobs.items():
+            self.execute("INSERT OR IGNORE INTO contents VALUES (?, ?)", key, content)
+        return packed.result
 
-    def set_note(self, shelf: str, name: str, value: Any) -> None:
-        """None removes it."""
-        if value is None:
-            self._run("DELETE FROM notes WHERE shelf = ? AND name = ?", shelf, _key(name))
-        else:
-            self._run("REPLACE INTO notes VALUES (?, ?, ?)", shelf, _key(name), json.dumps(value))
+    def blob(self, key: str) -> bytes:
+        rows = self.execute("SELECT content FROM contents WHERE key = ?", key)
+        if not rows or not isinstance(rows[0][0], bytes) or blob_key(rows[0][0]) != key:
+            raise self.damaged()
+        return rows[0][0]
 
-    def blobs(self, name: str) -> dict[str, bytes]:
-        return dict(self._run("SELECT title, content FROM blobs WHERE name = ? ORDER BY rowid", _key(name)))
-
-    def set_blobs(self, name: str, contents: Mapping[str, bytes]) -> None:
-        self._run("DELETE FROM blobs WHERE name = ?", _key(name))
-        for title, content in contents.items():
-            self._run("INSERT INTO blobs VALUES (?, ?, ?)", _key(name), title, content)
-
-    def files_of(self, name: str, kind: str) -> list[str]:
-        return [
-            _name(path) for (path,) in self._run("SELECT path FROM files WHERE name = ? AND kind = ?", _key(name), kind)
-        ]
-
-    def owners(self) -> set[str]:
-        return {_name(name) for (name,) in self._run("SELECT DISTINCT name FROM files")}
-
-    def foreign(self, paths: Collection[str]) -> list[str]:
-        """Those that exist and that cosal never wrote."""
-        ours = {folded(_name(path)) for (path,) in self._run("SELECT path FROM files")}
-        return [path for path in paths if folded(path) not in ours and os.path.lexists(self.root / path)]
-
-    def replace_files(self, name: str, kind: str, contents: Mapping[str, bytes]) -> list[str]:
-        """Make these the files of one photo and kind. Returns those left alone, because someone has changed them."""
-        kept = []
-        for path in dict.fromkeys([*self.files_of(name, kind), *contents]):
-            content, target = contents.get(path), self.root / path
-            wanted = None if content is None else hashlib.sha256(content).hexdigest()
-            found = content_digest(target) if os.path.lexists(target) else None
-            ours = self._run("SELECT digest, earlier FROM files WHERE path = ?", _key(path)).fetchone() or ()
-            # A power cut can leave an empty file.
-            if found not in (None, wanted, _EMPTY, *ours):
-                kept.append(path)
-            elif content is None:
-                self._remove(path)
-            else:
-                # Claimed before it is written, so that after a crash both the old and the new file are known as ours.
-                with self.together():
-                    self._run("REPLACE INTO files VALUES (?, ?, ?, ?, ?)", _key(path), _key(name), kind, wanted, found)
-                if found != wanted:
-                    write_atomically(target, content)
-                self._run("UPDATE files SET earlier = NULL WHERE path = ?", _key(path))
-        return kept
-
-    def remove_drafts(self) -> None:
-        for folder in {PurePosixPath(_name(path)).parent for (path,) in self._run("SELECT path FROM files")}:
-            remove_drafts(self.root / folder)
-
-    def _remove(self, path: str) -> None:
-        if os.path.lexists(self.root / path):
-            (self.root / path).unlink()
-        self._run("DELETE FROM files WHERE path = ?", _key(path))
-        with suppress(OSError):
-            for folder in PurePosixPath(path).parents[:-1]:
-                (self.root / folder).rmdir()
-
-    def _run(self, statement: str, *values: object) -> sqlite3.Cursor:
-        return self._database.execute(statement, values)
-
-
-_EMPTY = hashlib.sha256().hexdigest()
-
-
-def _key(name: str) -> bytes:
-    return name.encode(errors="surrogatepass")
-
-
-def _name(key: bytes) -> str:
-    return key.decode(errors="surrogatepass")
+    def drop_unused_blobs(self) -> None:
+        results = [result for each in self.images.rows.values() for result in (each.predicted, each.labelled) if result]
+        for table in (self.photo_histories, self.group_histories):
+            results += [result for history in table.rows.values() for result in history.results()]
+        used = {key for result in results for key in result.blob_keys}
+        with self.transaction():
+            for (key,) in self.execute("SELECT key FROM contents"):
+                if key not in used:
+                    self.execute("DELETE FROM contents WHERE key = ?", key)

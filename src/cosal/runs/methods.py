@@ -1,17 +1,21 @@
-"""The methods by name. Each is imported only when it is used, because most need torch."""
+"""Find a method by its name. Each is imported only when it is used, because most need an extra."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from pydantic import ValidationError
-
 from cosal.consensus.settings import ConsensusSettings
-from cosal.core.errors import UsageError
+from cosal.core.errors import UsageError, validating
+from cosal.core.extras import Extra, require
 from cosal.core.method import Method, Settings
+from cosal.core.records import Group
 from cosal.core.types import Array
-from cosal.networks.placement import Placement
+from cosal.networks.placement import Placement, checked_device, choose_device
 from cosal.papers.baselines.settings import BaselineSettings, DffSettings, FusionSettings
 from cosal.papers.fass.settings import FassSettings
 from cosal.papers.saef.settings import SaefSettings
@@ -24,18 +28,21 @@ class Registered:
     implementation: str
     learns_from_labels: bool = False
     storage: str | None = None
-    """What makes its model from saved arrays, if its models serve new photos."""
+    """This makes its model from saved arrays, if its models serve new photos."""
+    extra: Extra | None = "papers"
 
     def restore(self, arrays: Mapping[str, Array]) -> Any:
         return resolve_name(self.storage or "")(arrays)
 
 
+DEFAULT_METHOD = "consensus"
 METHODS = {
     "consensus": Registered(
         ConsensusSettings,
         "cosal.consensus.method:Consensus",
         True,
         "cosal.consensus.model:Model.from_arrays",
+        None,
     ),
     "saef": Registered(SaefSettings, "cosal.papers.saef.method:Saef"),
     "saef-stcnn": Registered(StcnnSettings, "cosal.papers.stcnn.method:SaefStcnn"),
@@ -53,15 +60,50 @@ def parse_settings(method: str, values: Mapping[str, Any]) -> Settings:
     if method not in METHODS:
         raise UsageError(f"unknown method {method!r}: choose from {', '.join(METHODS)}")
     kind = METHODS[method].settings
-    try:
+    if unknown := [name for name in values if name not in kind.model_fields]:
+        raise UsageError(f"{method} has no setting {unknown[0]!r}: choose from {', '.join(kind.model_fields)}")
+    with validating("setting "):
         return kind.model_validate(values)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        name = fault["loc"][0]
-        if name not in kind.model_fields:
-            raise UsageError(f"{method} has no setting {name!r}: choose from {', '.join(kind.model_fields)}") from None
-        raise UsageError(f"setting {name} cannot be {fault['input']!r}: {fault['msg']}") from None
 
 
-def load_method(method: str, settings: Settings, placement: Placement) -> Method[Any, Any]:
-    return resolve_name(METHODS[method].implementation)(settings, placement)
+class LoadedMethod:
+    """A method with its settings is checked at once, and its networks are loaded on first use."""
+
+    def __init__(
+        self,
+        method: str = DEFAULT_METHOD,
+        *,
+        device: str = "auto",
+        weights: str | PathLike[str] | None = None,
+        **settings: Any,
+    ) -> None:
+        """Choose a method and its settings. `weights` is a folder that `cosal download --weights` filled."""
+        self.name, self.settings = method, parse_settings(method, settings)
+        self.device, self.weights = checked_device(device), None if weights is None else Path(weights)
+        self.learns_from_labels = METHODS[method].learns_from_labels
+        if extra := METHODS[method].extra:
+            require(extra, f"the method {method}")
+
+    @cached_property
+    def placement(self) -> Placement:
+        """Choose the device late, because with a cluster it is the workers that need it."""
+        return Placement(choose_device(self.device), self.weights)
+
+    @cached_property
+    def method(self) -> Method[Any, Any]:
+        return resolve_name(METHODS[self.name].implementation)(self.settings, self.placement)
+
+    def check(self, groups: Sequence[Group]) -> None:
+        """Refuse what would fail later."""
+        limit = self.settings.largest_group
+        self.settings.check_proposals(list(groups[0].records[0].proposals))
+        for group in groups:
+            self.settings.check_labels(group)
+            if limit is not None and len(group.records) > limit:
+                raise UsageError(
+                    f"{self.name} takes at most {limit} photos a group, and "
+                    f"{group.title} has {len(group.records)}: split it into folders"
+                )
+        if not self.learns_from_labels and any(record.label for each in groups for record in each.records):
+            message = "%s does not learn from labels: they change only their own photos"
+            logging.getLogger(__name__).warning(message, self.name)

@@ -3,7 +3,8 @@
 import math
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Executor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import islice
@@ -18,11 +19,12 @@ from cosal.core.pictures import PREVIEW_SIDE, PREVIEW_SOURCE_SIDE
 from cosal.core.records import Group, ImageRecord
 from cosal.core.result import Result
 from cosal.core.types import Map, Mask, Pixels, Shape, Source
-from cosal.core.workers import FULL_SIZE_PIXELS, Progress, Workers, ahead, ignore_progress, threads_a_task
+from cosal.core.workers import FULL_SIZE_PIXELS, Progress, Workers, ahead, ignore_progress
+from cosal.formats.changes import check_unchanged
 from cosal.formats.images import content_digest
 from cosal.formats.masks import read_map
 from cosal.formats.photos import read_photo
-from cosal.runs.results import full_size_result, labelled_result, with_categories
+from cosal.runs.results import full_size_result, labelled_result
 
 SMALL_GROUP = 8  # Such groups are fitted side by side, on one core each.
 
@@ -36,7 +38,7 @@ class Failure:
     record: ImageRecord
     error: Exception
     unread: bool = False
-    """Whether it failed before it could have a say in its group's model."""
+    """It is true if the photo failed before it could have a say in its group's model."""
 
     @property
     def reason(self) -> str:
@@ -46,22 +48,24 @@ class Failure:
 
     @property
     def is_lasting(self) -> bool:
-        """Whether the same file would only fail again."""
+        """Return whether the same file would only fail again."""
         return isinstance(self.error, UnreadableImageError) and self.error.lasting
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
     model: Any
+    digest: str | None = None
+    """A run tells one given model from another by it."""
 
 
 @dataclass(frozen=True)
 class Task:
     group: Group
     wanted: Sequence[ImageRecord]
-    """The photos to mark."""
+    """These are the photos to mark."""
     fitted: Fitted | None = None
-    """A model to use in place of one fitted on the group."""
+    """If given, this model serves in place of one fitted on the group."""
 
 
 @dataclass(frozen=True)
@@ -72,10 +76,11 @@ class Encoded:
     preview: Pixels | None
     digest: bytes
     encoding: Any
-    """None for a photo of one flat colour, which shows no object."""
+    """It is None for a photo of one flat colour, which shows no object."""
 
 
 Sample = dict[ImageRecord, Encoded | Exception]
+Fit = tuple[Task, Sample, Fitted | Exception]
 Take = Callable[[ImageRecord, Prediction, Encoded], Delivered]
 
 
@@ -87,16 +92,16 @@ class Pipeline:
         workers: Workers | None = None,
         remembered: int = 0,
     ) -> None:
-        """`remembered` is the number of files whose encodings are kept for later calls."""
+        """Prepare a pipeline that keeps the encodings of `remembered` files for later calls."""
         self.method, self.progress, self.workers = method, progress, workers or Workers()
-        self._encode: Callable[..., Encoded] = lru_cache(remembered)(self._read_and_encode)
+        self._encode: Any = lru_cache(remembered)(self._read_and_encode)
 
     def fit(self, group: Group) -> tuple[Fitted, list[Failure]]:
-        records = sample_of(group, self.method.settings.sample_size)
-        workers = replace(self.workers, progress=self.progress)
-        sample = dict(zip(records, workers.map("reading", self.encode, records), strict=True))
-        with threads_a_task(1):  # As in `run`, so that the sums come out the same.
-            fitted = self._fit(sample, workers)
+        """Return a group's model, and the photos of its sample that could not be read."""
+        with self._fitting([Task(group, ())]) as (_, models):
+            _, sample, fitted = next(models)
+        if isinstance(fitted, Exception):
+            raise fitted
         return fitted, [Failure(record, each) for record, each in sample.items() if isinstance(each, Exception)]
 
     def run(self, tasks: Sequence[Task], deliver: Deliver[Delivered]) -> Generator[Delivered | Failure, None, None]:
@@ -104,7 +109,35 @@ class Pipeline:
         return self.predict(tasks, partial(at_full_size, deliver))
 
     def predict(self, tasks: Sequence[Task], take: Take[Delivered]) -> Generator[Delivered | Failure, None, None]:
-        """As `run`, but it stops at the method's working size."""
+        """Do as `run` does, but stop at the method's working size."""
+
+        def finish(item: tuple[ImageRecord, Encoded | Exception | None, Fitted | Exception]) -> Delivered | Failure:
+            record, encoded, fitted = item
+            try:
+                return self._finish(record, encoded or self.encode(record), fitted, take)
+            except Exception as error:
+                return Failure(record, error)
+
+        with self._fitting(tasks) as (pool, models):
+            items = ((each, sample.pop(each, None), fitted) for task, sample, fitted in models for each in task.wanted)
+            yield from ahead(pool, finish, items, 3 * self.workers.count)
+
+    def encode(self, record: ImageRecord) -> Encoded | Exception:
+        encoded: Encoded | Exception
+        try:
+            encoded = self._encode(record.source, *record.proposals.items())
+        except Exception as error:
+            encoded = error
+        try:
+            check_unchanged(record)
+        except UnreadableImageError as error:
+            self._encode.cache_clear()  # It may now hold the changed photo.
+            return error
+        return encoded
+
+    @contextmanager
+    def _fitting(self, tasks: Sequence[Task]) -> Iterator[tuple[Executor, Iterator[Fit]]]:
+        """Give a pool of threads, and each task's model as it is fitted there."""
         cores, stopped = self.workers.count, threading.Event()
         size = self.method.settings.sample_size
         samples = [[] if task.fitted else sample_of(task.group, size) for task in tasks]
@@ -125,39 +158,21 @@ class Pipeline:
                     self.progress("reading", len(sample), len(records))
                 yield task, sample
 
-        def fit(gathered: tuple[Task, Sample]) -> tuple[Task, Sample, Fitted | Exception]:
+        def fit(gathered: tuple[Task, Sample]) -> Fit:
             task, sample = gathered
             try:
                 return task, sample, task.fitted or self._fit(sample, Workers(report, 1 if is_small(sample) else cores))
             except Exception as error:
                 return task, sample, error
 
-        def finish(item: tuple[ImageRecord, Encoded | Exception | None, Fitted | Exception]) -> Delivered | Failure:
-            record, encoded, fitted = item
-            try:
-                return self._finish(record, encoded or self.encode(record), fitted, take)
-            except Exception as error:
-                return Failure(record, error)
-
         # The three steps share one pool, so that one group's encoding fills the cores during another's fit.
         with self.workers.pool() as pool:
             try:
                 encodings = ahead(pool, self.encode, (record for records in samples for record in records), 3 * cores)
-                models = ahead(pool, fit, gather(encodings), cores, lambda pair: 1 if is_small(pair[1]) else math.inf)
-                items = (
-                    (record, sample.pop(record, None), fitted)
-                    for task, sample, fitted in models
-                    for record in task.wanted
-                )
-                yield from ahead(pool, finish, items, 3 * cores)
+                fits = ahead(pool, fit, gather(encodings), cores, lambda pair: 1 if is_small(pair[1]) else math.inf)
+                yield pool, fits
             finally:
                 stopped.set()
-
-    def encode(self, record: ImageRecord) -> Encoded | Exception:
-        try:
-            return self._encode(record.source, *record.proposals.items())
-        except Exception as error:
-            return error
 
     def _read_and_encode(self, source: Source, *proposals: tuple[str, Source]) -> Encoded:
         side = self.method.working_side
@@ -204,11 +219,12 @@ def at_full_size(
             result, mask = labelled_result(record.label, record, encoded.shape, prediction.details)
         else:
             result, mask = full_size_result(prediction, record, encoded.shape, encoded.has_alpha)
-        return deliver(record, with_categories(result, record), mask, encoded.preview)
+        check_unchanged(record)
+        return deliver(record, result, mask, encoded.preview)
 
 
 def sample_of(group: Group, size: int | None) -> Sequence[ImageRecord]:
-    """The photos to fit on: labelled ones first, and then by content, so that names and order have no say."""
+    """Return the photos to fit on: labelled ones first, and then by content, so that names and order have no say."""
     records = group.records
     if size is None or len(records) <= size:
         return records

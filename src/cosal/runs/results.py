@@ -83,13 +83,15 @@ def full_size_result(prediction: Prediction, record: ImageRecord, shape: Shape, 
     return Result(MarkedPhoto(record.source, shape), record.group, shape, box, *verdict, map_png, mask_png), mask
 
 
-def labelled_result(label: Label, record: ImageRecord, shape: Shape, details: Mapping[str, Any]) -> tuple[Result, Mask]:
-    """Return a label as its photo's result, and its mask unpacked."""
-    if label.instances:
+def labelled_result(
+    label: Label | Mask, record: ImageRecord, shape: Shape, details: Mapping[str, Any]
+) -> tuple[Result, Mask]:
+    """Return a label, or a mask of the photo's size, as the photo's result. Its mask comes unpacked too."""
+    if isinstance(label, Label) and label.instances:
         instances = [*filter(None, (each.resized(shape) for each in label.instances))]
         mask = union(instances, shape)
     else:
-        mask = label.mask(shape)
+        mask = label.mask(shape) if isinstance(label, Label) else label
         instances, _ = connected_instances(mask)
     png, verdict = to_png(mask), (1.0, True, None, _ranked(instances), details)
     return Result(MarkedPhoto(record.source, shape), record.group, shape, mask_to_box(mask), *verdict, png, png), mask

@@ -2,8 +2,13 @@
 "use strict";
 
 let opened = null;
+let unsent = 0; // Edits that wait their turn, or an answer.
+let conflicts = 0;
+let unsaved = 0; // The open photo's latest edits that failed. Undo is meant for those, not for the saved ones before.
+let unsavedBecause = "";
 
 async function openPhoto(id) {
+  if (opened?.id !== id) unsaved = 0;
   opened = state.run.photos[id];
   document.body.classList.add("is-editing");
   remember();
@@ -40,23 +45,35 @@ function showStatus() {
     : `${opened.present ? "confidence" : "no object found, confidence"} ${opened.confidence.toFixed(2)}`;
   $("#title").textContent = opened.file_name;
   $("#subtitle").textContent = `${state.order.indexOf(opened.id) + 1} of ${state.order.length} · ${status}`;
-  $("[data-edit=undo]").disabled = !opened.can_undo;
-  $("[data-edit=release]").disabled = !opened.can_release;
-  $("[data-edit='next guess']").disabled = !opened.can_guess;
+  $("[data-edit=undo]").disabled = !(opened.can_undo || unsaved || unsent);
+  $("[data-edit=redo]").disabled = !(opened.can_redo || unsent);
+  $("[data-edit=release]").disabled = !(opened.can_release || unsent);
+  $("[data-edit='next guess']").disabled = !(opened.can_guess || unsent);
 }
 
-async function sendEdit(edit) {
-  if (!stage.mask) return;
+async function sendEdit(edit, isStale) {
+  if (edit.action === "undo" && unsaved) {
+    unsaved--;
+    return say(`${unsavedBecause} There was nothing of yours to undo.`, true);
+  }
   try {
+    if (isStale || !stage.mask) throw new Error("This photo was changed in another tab, so your last steps were not saved.");
     Object.assign(opened, await ask(`photos/${opened.id}/edit`, { ...edit, version: opened.version }));
   } catch (error) {
-    if (error.status === 409) await openPhoto(opened.id);
+    if (!["undo", "redo", "next guess"].includes(edit.action)) {
+      unsaved++;
+      unsavedBecause = error.message;
+    }
+    if (error.status === 409) {
+      await openPhoto(opened.id);
+      conflicts++;
+    }
     draw();
     throw error;
   }
+  unsaved = 0;
   state.changed.delete(opened.id);
   setMask(await picture(`photos/${opened.id}/mask`));
-  showStatus();
 }
 
 async function step(offset) {
@@ -67,16 +84,23 @@ async function step(offset) {
 
 /** An edit is for the photo that was in sight, even if a step that leaves it is still waiting its turn. */
 function queueEdit(edit, afterwards = () => {}) {
-  const meant = opened;
+  const [meant, seen] = [opened, conflicts];
   if (!stage.mask) return;
-  $("[data-edit=undo]").disabled = false; // A quick undo must not be dropped while this edit is under way.
+  unsent++;
+  showStatus(); // A quick undo must not be dropped while this edit is under way.
   inTurn(async () => {
-    if (opened?.id !== meant.id) throw new Error(`${meant.file_name} had been left, so that step was not saved.`);
-    await sendEdit(edit);
+    try {
+      if (opened?.id !== meant.id) throw new Error(`${meant.file_name} had been left, so that step was not saved.`);
+      await sendEdit(edit, seen !== conflicts);
+    } finally {
+      unsent--;
+      if (opened) showStatus();
+    }
     await afterwards();
   });
 }
 
+window.addEventListener("beforeunload", (event) => unsent && event.preventDefault());
 $("#stage").addEventListener("pointerup", () => {
   const edit = endDrag();
   if (edit) queueEdit(edit);

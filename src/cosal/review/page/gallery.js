@@ -2,7 +2,6 @@
 "use strict";
 
 const BATCH = 60; // A browser lays out only the batches in sight.
-const OPTIONS = { cutout_format: "cutouts", background: "cutouts", crop: "cutouts", yolo: "yolo" };
 const isDoubtful = (photo) => photo.confidence < state.run.doubtful;
 
 /** In the address, so that a reload comes back to the same place. */
@@ -49,7 +48,8 @@ function drawGallery() {
   const labelled = photos.filter((photo) => photo.labelled).length;
   $("#title").textContent = group.title;
   $("#subtitle").textContent = `${count(photos.length, "photo")}, least confident first · ${labelled} labelled`;
-  $("#undo-apply").disabled = !state.run.undoable.includes(group.name);
+  $("#undo-apply").disabled = !group.can_undo;
+  $("#redo-apply").disabled = !group.can_redo;
   const batches = [];
   for (let start = 0; start < photos.length; start += BATCH) {
     batches.push(element("div", { className: "batch" }, ...photos.slice(start, start + BATCH).map(card)));
@@ -79,17 +79,20 @@ function firstFailure(failed) {
 async function applyToGroup() {
   drawGallery();
   say("Applying to the group…", false, 3600);
-  const { changed, failed } = await ask(`groups/${state.group}/apply`, { method: $("#method").value });
+  const { changed, failed, is_repeat } = await ask(`groups/${state.group}/apply`, { method: $("#method").value });
   state.changed = new Set(changed);
   await showGallery();
-  say(`${count(changed.length, "photo")} changed.${firstFailure(failed)}`, failed.length > 0);
+  say(`${count(changed.length, "photo")} changed.${is_repeat ? " These labels had been applied already." : ""}${firstFailure(failed)}`, failed.length > 0);
 }
 
-async function undoApply() {
-  await ask(`groups/${state.group}/undo`, {});
-  state.changed.clear();
-  await showGallery();
-  say("The group is as it was. Your corrections are still saved.");
+async function travelGroup(way) {
+  try {
+    await ask(`groups/${state.group}/${way}`, { version: state.run.groups[state.group].version });
+  } finally {
+    state.changed.clear();
+    await showGallery();
+  }
+  say(way === "undo" ? "The group is as it was before that Apply. Your corrections are still saved." : "That Apply is back.");
 }
 
 function openExport() {
@@ -97,27 +100,26 @@ function openExport() {
   $("#folder").textContent = folder;
   const box = (kind) => element("input", { type: "checkbox", value: kind, checked: saved.includes(kind), disabled: saved.includes(kind) });
   $("#formats").replaceChildren(...formats.map((kind) => element("label", {}, box(kind), ` ${kind}`)));
-  for (const name in OPTIONS) $(`#export [name=${name}]`).value = options[name] ?? "";
+  for (const field of all("#export [name]")) field.value = options[field.name] ?? "";
   $("#export").returnValue = "";
   $("#export").showModal();
 }
 
 async function runExport() {
   const save = all("#formats :checked").map((box) => box.value);
-  const options = save.includes("report") ? { stages: state.run.options.stages } : {};
-  for (const [name, kind] of Object.entries(OPTIONS)) {
-    const { value } = $(`#export [name=${name}]`);
-    if (value && save.includes(kind)) options[name] = value;
-  }
+  const typed = Object.fromEntries(all("#export [name]").map(({ name, value }) => [name, value]));
+  const isWanted = ([name, value]) => value !== "" && value !== null && save.includes(state.run.owners[name]);
+  const options = Object.fromEntries(Object.entries({ ...state.run.options, ...typed }).filter(isWanted));
   say("Exporting…", false, 3600);
-  const { photos, failed, kept } = await ask("export", { save, options });
+  const { photos, failed, kept, warnings } = await ask("export", { save, options });
   await showGallery();
   const untouched = kept.length ? ` ${count(kept.length, "file")} that you changed by hand stayed, such as ${kept[0]}.` : "";
-  say(`Exported ${count(photos, "photo")} to ${state.run.folder}.${untouched}${firstFailure(failed)}`, failed.length > 0, 10);
+  say(`Exported ${count(photos, "photo")} to ${state.run.folder}.${untouched}${firstFailure(failed)} ${warnings.join(". ")}`, failed.length > 0, 10);
 }
 
 $("#apply").onclick = () => inTurn(applyToGroup);
-$("#undo-apply").onclick = () => inTurn(undoApply);
+$("#undo-apply").onclick = () => inTurn(() => travelGroup("undo"));
+$("#redo-apply").onclick = () => inTurn(() => travelGroup("redo"));
 $("#method").onchange = (event) => event.target.blur();
 $("#open-export").onclick = openExport;
 $("#export").onclose = () => $("#export").returnValue === "export" && inTurn(runExport);

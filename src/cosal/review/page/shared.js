@@ -63,8 +63,9 @@ for (const button of all("[data-key]")) {
 }
 
 document.addEventListener("keydown", (event) => {
-  const key = event.key === "=" ? "+" : event.key.length === 1 ? event.key.toLowerCase() : event.key;
-  const isChord = event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z");
+  const isRedo = (event.ctrlKey || event.metaKey) && event.shiftKey && event.key.toLowerCase() === "z";
+  const key = isRedo ? "y" : event.key === "=" ? "+" : event.key.length === 1 ? event.key.toLowerCase() : event.key;
+  const isChord = event.altKey || ((event.ctrlKey || event.metaKey) && !["z", "y"].includes(key));
   if (isChord || $("dialog[open]") || (key === "Enter" && event.target.closest("button"))) return;
   const button = all("[data-key]").find((each) => each.dataset.key === key && each.checkVisibility());
   if (!button) return;

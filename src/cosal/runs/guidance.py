@@ -1,0 +1,41 @@
+"""Guidance is all that a user gives beside the photos."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+from cosal.core.errors import UsageError
+from cosal.core.records import Group
+from cosal.core.types import Source
+from cosal.formats.groups import Skip, with_proposals
+from cosal.formats.labels import Labels, with_labels
+from cosal.formats.layout import holds_outputs
+
+Photos = str | PathLike[str] | Sequence[Source]
+Proposals = Mapping[str, Photos]
+
+
+@dataclass(frozen=True)
+class Guidance:
+    labels: Labels | None = None
+    label_class: Collection[str] = ()
+    proposals: Proposals | None = None
+
+    def paths(self) -> set[Path]:
+        named = [self.labels, *(self.proposals or {}).values()]
+        return {Path(each).resolve() for each in named if isinstance(each, str | PathLike)}
+
+    def skip(self) -> Skip:
+        """Return what prunes the folders that hold no photos: these ones, and any run's outputs."""
+        folders = self.paths()
+        return lambda folder: folder.resolve() in folders or holds_outputs(folder)
+
+    def attach(self, groups: Sequence[Group], skip: Skip = holds_outputs) -> list[Group]:
+        """Give each photo its proposals and its label. `skip` prunes the folders and files that are no labels."""
+        attached = with_proposals(groups, self.proposals) if self.proposals else list(groups)
+        if self.labels is not None:
+            return with_labels(attached, self.labels, self.label_class, skip)
+        if self.label_class:
+            raise UsageError("a label class was chosen, but no labels were given")
+        return attached

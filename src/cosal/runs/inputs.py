@@ -1,0 +1,103 @@
+"""Gather a run's photos, and their labels: those that the call gives, and those in the run's own folder."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import cast
+
+from cosal.core.errors import UsageError
+from cosal.core.records import Group, ImageRecord, Label
+from cosal.core.types import Mask, Shape
+from cosal.core.workers import Progress
+from cosal.formats.groups import find_groups
+from cosal.formats.labels import label_files, with_label_categories
+from cosal.formats.layout import FOLDERS, LABELS, STATE, holds_outputs
+from cosal.runs.folder import RunFolder
+from cosal.runs.guidance import Guidance
+from cosal.runs.label_files import LabelSurvey
+from cosal.runs.plan import categories_of, grouped
+from cosal.runs.records import Packed, StoredRecord
+from cosal.runs.results import labelled_result
+from cosal.runs.survey import survey
+
+
+def find_inputs(inputs: Sequence[Path], root: Path, guidance: Guidance) -> list[Group]:
+    """Return the groups, and refuse photos, labels or proposals that lie where outputs go."""
+    skip, real_root = guidance.skip(), root.resolve()
+    groups = find_groups(inputs, lambda folder: skip(folder) or folder.resolve() == real_root / LABELS)
+    for folder in {record.path.parent for group in groups for record in group.records if record.path}:
+        if taken := [name for name in (*FOLDERS, STATE) if folder.resolve().is_relative_to(real_root / name)]:
+            raise UsageError(f"some inputs lie in {root / taken[0]}, where outputs go: choose another output folder")
+    for given in guidance.paths():
+        for path in (given, *given.parents):
+            if path.parent == real_root and path.name != LABELS and holds_outputs(path):
+                advice = f"copy it elsewhere first, such as to {root / LABELS}"
+                raise UsageError(f"this run would write over {given}: {advice}")
+    return groups
+
+
+def with_all_labels(
+    groups: Sequence[Group], inputs: Sequence[Path], folder: RunFolder, guidance: Guidance, progress: Progress
+) -> tuple[list[StoredRecord], LabelSurvey]:
+    """Return the records with their labels attached. Those in the run's own folder come before those of the call."""
+    own = folder.root / LABELS
+    are_given = isinstance(guidance.labels, str | PathLike) and Path(guidance.labels).resolve() == own.resolve()
+    if are_given:
+        _check_own_labels(groups, folder, guidance)
+    groups = (Guidance(proposals=guidance.proposals) if are_given else guidance).attach(groups)
+    earlier = {record.name: record for record in folder.in_order()} if folder.holds_run else {}
+    found = survey([record for group in groups for record in group.records], earlier, inputs, progress)
+    records = {record.name: record for record in found}
+    labels = LabelSurvey(folder.ledger, records, earlier, guidance.label_class, are_given)
+    return _attached(records, labels.read(labels.labels)), labels
+
+
+def adopt_label_files(folder: RunFolder) -> None:
+    """Bring a finished run up to date with the labels in its folder."""
+    ledger = folder.ledger
+    records = {record.name: record for record in folder.in_order()}
+    labels = LabelSurvey(ledger, records, records, folder.plan.label_class)
+    files = {name: record.labelled and record.labelled.label_file for name, record in records.items() if record.result}
+    new = {
+        name: each for name, each in labels.labels.items() if files.get(name, "") not in ("", each.binding.file_digest)
+    }
+    gone = [name for name, file in files.items() if file and name not in labels.labels]
+    if unmarked := [records[name].given for name in gone if not records[name].predicted]:
+        raise UsageError(f"the label of {unmarked[0]} has gone since the run: repeat the run's command first")
+    with ledger.transaction():
+        labels.store()
+        for name in gone:
+            folder.update(name, labelled=None, voids_group=True)
+        for record in _attached(records, labels.read(new)) if new else ():
+            if record.label and record.result:
+                stored = ledger.store(packed_label(record.label, record, record.result.shape))
+                stored = replace(stored, label_file=new[record.name].binding.file_digest)
+                folder.update(record.name, labelled=stored, voids_group=True)
+            if record.category != records[record.name].category:
+                folder.update(record.name, category=record.category)
+        if new or gone:
+            results = filter(None, (record.labelled for record in folder.records.values()))
+            named = {instance.category for result in results for instance in result.instances}
+            ledger.set_plan(replace(folder.plan, categories=categories_of(folder.records.values(), named)))
+
+
+def packed_label(label: Label | Mask, record: ImageRecord, shape: Shape) -> Packed:
+    return Packed.of(labelled_result(label, record, shape, {})[0])
+
+
+def _attached(records: Mapping[str, StoredRecord], read: Mapping[str, Label]) -> list[StoredRecord]:
+    if not read:
+        return list(records.values())
+    groups = grouped([replace(each, label=read[name]) if name in read else each for name, each in records.items()])
+    named = {record.name: record for group in with_label_categories(groups) for record in group.records}
+    return [cast(StoredRecord, named[name]) for name in records]
+
+
+def _check_own_labels(groups: Sequence[Group], folder: RunFolder, guidance: Guidance) -> None:
+    """Hold the user's files among the folder's labels to all that `--labels` demands. A review's are bound already."""
+    bindings = folder.ledger.bindings.rows.values()
+    ours = {(folder.root / each.file).resolve() for each in bindings if each.is_ours}
+    own = folder.root / LABELS
+    if not ours or not own.is_dir() or any(path.resolve() not in ours for path in label_files(own)):
+        replace(guidance, proposals=None).attach(groups, lambda path: path.resolve() in ours)

@@ -1,0 +1,159 @@
+"""The ledger keeps one typed record an image, with all that a run knows about it."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from cosal.core.instances import Instance
+from cosal.core.maps import reduced, to_8_bit, to_png
+from cosal.core.records import ImageRecord
+from cosal.core.result import Result
+from cosal.core.types import Box, Shape
+from cosal.formats.format import Marked
+from cosal.formats.manifest import ImageRow, InstanceRow
+from cosal.runs.results import MarkedPhoto, with_categories
+
+STAGE_SIDE = 200
+DECIMALS = 4
+
+
+def blob_key(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class StoredInstance:
+    category: str
+    score: float
+    box: Box
+    area: int
+    mask: str
+
+
+@dataclass(frozen=True)
+class StoredResult:
+    """A stored result names its pictures by their `blob_key`, so it is small and can stand in many places."""
+
+    shape: Shape
+    box: Box | None
+    confidence: float
+    note: str | None
+    details: dict[str, Any]
+    instances: tuple[StoredInstance, ...]
+    map: str
+    mask: str
+    stages: dict[str, str]
+    label_file: str | None = None
+    """For a label from the run's own folder, this is the digest of its file."""
+
+    @property
+    def blob_keys(self) -> list[str]:
+        return [self.map, self.mask, *self.stages.values(), *(instance.mask for instance in self.instances)]
+
+
+@dataclass(frozen=True)
+class Packed:
+    """A packed result carries its pictures, until the ledger has them."""
+
+    result: StoredResult
+    blobs: Mapping[str, bytes]
+
+    @classmethod
+    def of(cls, result: Result, stages: Mapping[str, bytes] | None = None) -> "Packed":
+        blobs = {}
+
+        def key(content: bytes) -> str:
+            blobs[name := blob_key(content)] = content
+            return name
+
+        details = {name: value for name, value in result.details.items() if name != "stages"}
+        if stages is None:
+            maps = result.details.get("stages", {})
+            stages = {title: to_png(to_8_bit(reduced(each, STAGE_SIDE))) for title, each in maps.items()}
+        stored = StoredResult(
+            result.shape,
+            result.box,
+            round(float(result.confidence), DECIMALS),
+            result.note,
+            json.loads(json.dumps(details), parse_float=lambda text: round(float(text), DECIMALS)),
+            tuple(
+                StoredInstance(each.category, round(float(each.score), DECIMALS), each.box, each.area, key(each.packed))
+                for each in result.instances
+            ),
+            key(result.map_png),
+            key(result.mask_png),
+            {title: key(png) for title, png in stages.items()},
+        )
+        return cls(stored, blobs)
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A fault says why a photo was not marked."""
+
+    reason: str
+    is_lasting: bool = True
+    """It is false if the same file may do well another time."""
+    unreachable: str | None = None
+    """This is the folder or file that is out of reach for now, if the photo was not even looked at."""
+
+
+@dataclass(frozen=True)
+class Export:
+    """An export says how one photo's files of one format were last made."""
+
+    recipe: str
+    failure: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class StoredRecord(ImageRecord):
+    """A run adds to an image record how far it has got with that photo. Its paths are absolute."""
+
+    source: Path
+    proposals: Mapping[str, Path] = field(default_factory=dict)
+    given: str = ""
+    """This is its path as the user gave it."""
+    device: int | None = None
+    fingerprint: str = ""
+    """It is finished while this is its group's fingerprint."""
+    predicted: StoredResult | None = None
+    labelled: StoredResult | None = None
+    """A label hides the prediction, and never replaces it."""
+    fault: Fault | None = None
+    voids_group: bool = False
+    """If so, the next run marks its whole group again, even if no input has changed."""
+    exports: Mapping[str, Export] = field(default_factory=dict)
+    signature: str = ""
+    """Near duplicates are known by it."""
+    assigned_split: str = ""
+
+    @property
+    def result(self) -> StoredResult | None:
+        return self.labelled or self.predicted
+
+    @property
+    def is_unreachable(self) -> bool:
+        return bool(self.fault and self.fault.unreachable)
+
+    def row(self) -> ImageRow:
+        found = self.result
+        assert found
+        place = self.given, self.group, self.name, self.file_name, self.category
+        instances = [InstanceRow(i.category or self.category, i.score, i.box, i.area) for i in found.instances]
+        (height, width), remarks = found.shape, (bool(self.labelled), found.note, found.details)
+        return ImageRow(*place, width, height, bool(found.box), found.confidence, found.box, instances, *remarks)
+
+
+def unpacked(record: ImageRecord, stored: StoredResult, is_label: bool, blob: Callable[[str], bytes]) -> Marked:
+    """Return a stored result as the formats take it."""
+    shape = stored.shape
+    instances = [Instance(i.category, i.score, i.box, i.area, shape, blob(i.mask)) for i in stored.instances]
+    verdict = stored.box, stored.confidence, is_label, stored.note, instances, stored.details
+    result = Result(
+        MarkedPhoto(record.source, shape), record.group, shape, *verdict, *map(blob, (stored.map, stored.mask))
+    )
+    return Marked(record, with_categories(result, record), {title: blob(key) for title, key in stored.stages.items()})

@@ -1,0 +1,89 @@
+"""Compare the photos that a run finds with those that its folder held: the same, changed, new or out of reach."""
+
+import os
+import stat
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from cosal.core.errors import UsageError
+from cosal.core.records import ImageRecord
+from cosal.core.types import Source
+from cosal.core.workers import Progress, Workers
+from cosal.formats.changes import stamp_of
+from cosal.formats.images import DANGLING, content_digest, is_dangling
+from cosal.formats.names import absolute
+from cosal.runs.records import Fault, StoredRecord
+
+
+def survey(
+    found: Sequence[ImageRecord], earlier: Mapping[str, StoredRecord], inputs: Sequence[Path], progress: Progress
+) -> list[StoredRecord]:
+    """Return the records to plan with. Each keeps what is known about it, if its photo is unchanged."""
+    splits = {record.digest: record.assigned_split for record in earlier.values() if record.assigned_split}
+
+    def look_at(record: ImageRecord) -> StoredRecord:
+        source, old, stamp, device = _file(record.source), earlier.get(record.name), None, None
+        try:
+            status = source.stat()
+            stamp, device = stamp_of(status), status.st_dev
+        except OSError:
+            digest = ""
+        else:  # A file that is untouched since it was hashed is not read again.
+            digest = old.digest if old and old.stamp == stamp and old.digest else content_digest(source)
+        proposals = {title: _file(each) for title, each in record.proposals.items()}
+        facts: dict[str, Any] = vars(record) | {"source": source, "proposals": proposals, "given": str(record.source)}
+        facts |= {"digest": digest, "stamp": stamp, "device": device}
+        if old is None or old.digest != digest:
+            return StoredRecord(**facts, assigned_split=splits.get(digest, ""))
+        return replace(old, **facts, fault=None if old.is_unreachable else old.fault)
+
+    records = {record.name: record for record in Workers(progress).map("checking", look_at, found)}
+    unreachable = _unreachable(records, earlier, inputs)
+    if not unreachable:
+        return list(records.values())
+    # A folder that cannot be listed is among the photos that were found, to stand in for its own.
+    places = {record.fault.unreachable for record in unreachable.values() if record.fault}
+    records = {name: record for name, record in records.items() if str(record.source) not in places} | unreachable
+    return [records[name] for name in dict.fromkeys([*earlier, *records]) if name in records]
+
+
+def _unreachable(
+    records: Mapping[str, StoredRecord], earlier: Mapping[str, StoredRecord], inputs: Sequence[Path]
+) -> dict[str, StoredRecord]:
+    """Return the earlier records whose photos cannot be reached now, and may not have gone for good."""
+    obstacle, held = cache(_obstacle), {}
+    for name, old in earlier.items():
+        if old.result and not (name in records and records[name].digest):
+            # A lone input may have been renamed meanwhile.
+            places = [old.source, *([absolute(inputs[0]) / old.file_name] if len(inputs) == 1 else [])]
+            if found := next(filter(None, (obstacle(_nearest(place), old.device) for place in places)), None):
+                fault = Fault(f"{found[1]}; its earlier outputs are kept", False, found[0])
+                held[name] = replace(old, fault=fault, label=records[name].label if name in records else None)
+    return held
+
+
+def _nearest(path: Path) -> Path:
+    return next((each for each in (path, *path.parents) if os.path.lexists(each)), Path(path.anchor))
+
+
+def _obstacle(path: Path, device: int | None) -> tuple[str, str] | None:
+    """Say what keeps a photo out of reach. `path` is the photo, or the nearest folder above it that is there."""
+    try:
+        status = path.stat()
+        if stat.S_ISREG(status.st_mode):
+            path.open("rb").close()
+        elif stat.S_ISDIR(status.st_mode) and not any(path.iterdir()):
+            is_elsewhere = path.is_symlink() or device not in (None, status.st_dev)
+            return (str(path), "it is empty, as the folder of an unplugged drive is") if is_elsewhere else None
+    except OSError as error:
+        return str(path), DANGLING if is_dangling(path) else error.strerror or str(error)
+    return None
+
+
+def _file(source: Source) -> Path:
+    if not isinstance(source, str | os.PathLike):
+        raise UsageError("a run takes its photos and proposals as files")
+    return absolute(Path(source))
