@@ -14,8 +14,9 @@ from benchmarks.default_method import whole_set
 from benchmarks.inputs import enlarged, in_pairs, one_big_group
 from benchmarks.measure import scores, seconds_of, timed, yardstick
 from benchmarks.tables import table
-from cosal.formats.exports import DEFAULT_KINDS, FORMATS
+from cosal.formats.exports import FORMATS
 from cosal.formats.photos import read_photo
+from cosal.formats.registry import DEFAULT_KINDS
 from cosal.runs.methods import METHODS
 
 COSTS = ["Yardsticks a photo", "Peak GB"]
