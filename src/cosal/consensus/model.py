@@ -9,6 +9,7 @@ import numpy as np
 from cosal.consensus.agreement import Agreement
 from cosal.consensus.correction import Correction
 from cosal.consensus.gallery import Gallery
+from cosal.consensus.validation import check_arrays
 from cosal.core.types import Array
 
 
@@ -41,6 +42,9 @@ class Model:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> "Model":
+        """Return the model that `to_arrays` gave these for, or raise ValueError if no fit could give them."""
+        check_arrays(arrays)
+
         def part(title: str, kind: Any) -> Any:
             return kind(*(arrays[f"{title}.{field.name}"] for field in fields(kind)))
 

@@ -1,0 +1,62 @@
+"""Arrays that no fit could give are refused, and those that a fit gave never are."""
+
+import numpy as np
+import pytest
+from composites import compose
+from safetensors.numpy import load, save
+
+import cosal
+from cosal.consensus.model import Model
+
+BLANK = np.zeros((360, 480), bool)
+
+
+@pytest.fixture(scope="module", params=["plain", "labelled"])
+def arrays(request, fast, cups):
+    labels = {0: cups[0][1]} if request.param == "labelled" else None
+    return fast.fit([pixels for pixels, _ in cups], labels).arrays()
+
+
+@pytest.mark.parametrize("length", [512, 4096, 200_000])
+def test_a_zeroed_stretch_is_caught_wherever_it_lies(arrays, length):
+    content = save({name: np.ascontiguousarray(each) for name, each in arrays.items()})
+    first = 8 + int.from_bytes(content[:8], "little")
+    for start in np.linspace(first, len(content) - 2 * length, 40).astype(int) // 4 * 4:
+        damaged = content[:start] + bytes(2 * length) + content[start + 2 * length :]
+        with pytest.raises(ValueError, match=r"^the "):
+            Model.from_arrays(load(damaged))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [np.zeros_like, lambda each: np.full(each.shape, np.nan), lambda each: each[:-1], lambda each: each[None]],
+    ids=["zeroed", "not finite", "cut short", "reshaped"],
+)
+def test_each_array_is_checked(arrays, damage):
+    may_be_zero = {"has_strays", "edge_shift", "correction.least_say"} if damage is np.zeros_like else set()
+    for name in arrays.keys() - may_be_zero:
+        with pytest.raises(ValueError, match=r"^.{10,80}$"):
+            Model.from_arrays(arrays | {name: damage(arrays[name])})
+
+
+def test_a_missing_array_is_named(arrays):
+    for name in arrays.keys() - {"gallery.parts"}:
+        with pytest.raises(ValueError, match=f"{name} is missing"):
+            Model.from_arrays({other: each for other, each in arrays.items() if other != name})
+
+
+@pytest.mark.parametrize("rounds", [1, 2])
+def test_unusual_sound_models_load(cups, rounds):
+    detector, photos = cosal.Detector(rounds=rounds), [pixels for pixels, _ in cups[:3]]
+    dot, nearly_flat = BLANK.copy(), np.full((360, 480, 3), 255, np.uint8)
+    dot[200, 300], nearly_flat[0, 0] = True, 0
+    for group, labels in [
+        (photos[:1], {0: dot}),
+        (photos[:2], {0: ~BLANK}),
+        ([*photos, nearly_flat, compose("dusk", [])[0]], None),
+        ([nearly_flat, *photos], {0: BLANK}),
+        ([compose("wall", [("cup", 0.5 + shift, 0.5, 0.6)])[0] for shift in (0, 0.01)], {0: dot, 1: BLANK}),
+    ]:
+        saved = detector.fit(group, labels).arrays()
+        restored = Model.from_arrays(saved).to_arrays()
+        assert all(np.array_equal(saved[name], restored[name]) for name in saved)
