@@ -56,7 +56,11 @@ class Gallery:
 
     def place_of(self, photo: Description, same_shot: float) -> int:
         """The gallery's copy of this shot, or one past the last photo."""
-        return int(np.append(self.sameness(photo), same_shot).argmax())
+        return self.place_of_any([photo], same_shot)
+
+    def place_of_any(self, views: Sequence[Description], same_shot: float) -> int:
+        """Return the gallery's closest copy of any of one photo's views, or one past the last photo."""
+        return int(np.append(np.max([self.sameness(view) for view in views], axis=0), same_shot).argmax())
 
 
 def sort_into_shots(photos: Sequence[Description]) -> list[list[int]]:

@@ -5,8 +5,10 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
+from propcache.api import cached_property
 
 from cosal.consensus.agreement import Agreement
+from cosal.consensus.cohesion import Cohesion
 from cosal.consensus.correction import Correction
 from cosal.consensus.gallery import Gallery
 from cosal.consensus.validation import check_arrays
@@ -23,6 +25,18 @@ class Model:
     """Whether some photos plainly lacked the object in the last round."""
     correction: Correction | None = None
     edge_shift: float = 0.0
+
+    def __bool__(self) -> bool:
+        """Return whether the group shares an object."""
+        return not self.cohesion.shortfall
+
+    @cached_property
+    def cohesion(self) -> Cohesion:
+        """Return how alike the group's objects are. A label that shows the object settles it."""
+        if self.correction is not None and self.correction.least_say.any():
+            return Cohesion()
+        agreement = self.agreement
+        return Cohesion.of(self.gallery, (agreement.latest if agreement.rounds else agreement.anchor).weights)
 
     def to_arrays(self) -> dict[str, Array]:
         """These names are the saved format. What follows from them is worked out again on loading."""

@@ -22,8 +22,13 @@ class References:
     seeds: Array
 
 
-def choose_references(photos: Sequence[Description], covers: Mapping[int, Array], limit: int) -> References | None:
-    """None if the photos are all one shot, or share only a backdrop, and no label shows an object."""
+def choose_references(
+    photos: Sequence[Description], covers: Mapping[int, Array], limit: int, unrelated: bool = False
+) -> References | None:
+    """Return None if the photos are all one shot, or share only a backdrop, and no label shows an object.
+
+    If the distinct photos are known to be `unrelated`, only near copies can be the group.
+    """
     order = labelled_first([bool(covers[i].any()) if i in covers else None for i in range(len(photos))], limit)
     shots = [[order[place] for place in shot] for shot in sort_into_shots([photos[index] for index in order])]
     # Each shot counts once: its copies would make its background and distractors common.
@@ -45,9 +50,9 @@ def choose_references(photos: Sequence[Description], covers: Mapping[int, Array]
             if len(shots) > 1
             else references(burst * (1 + (len(burst) == 1)), SAME_PHOTO)
         )
-    if len(shots) < 2:
+    if len(shots) < 2 or (unrelated and len(burst) < 2):
         return None
     found = references(distinct, SAME_SHOT)
-    if len(burst) > 1 and not are_on_shared_object(found.gallery, found.seeds):
+    if len(burst) > 1 and (unrelated or not are_on_shared_object(found.gallery, found.seeds)):
         found = references(burst, SAME_PHOTO)  # The group is one subject that barely moves, and some strays.
     return None if are_on_backdrop(found.gallery, found.seeds) or not found.seeds.any() else found

@@ -29,8 +29,7 @@ def find_seeds(gallery: Gallery, allowed: Array | None = None) -> Array:
         return (vectors @ flat.T).reshape(len(vectors), count, PARTS)
 
     commonness = (similarities(flat).max(axis=2).sum(axis=1) - 1).clip(min=0)
-    promise = commonness * (0.05 + objectness.ravel()) ** OBJECTNESS_POWER
-    candidates = np.argsort(-promise, kind="stable")
+    candidates = np.argsort(-promise(commonness, objectness.ravel()), kind="stable")
     if allowed is not None:
         candidates = candidates[allowed.ravel()[candidates]]
     concepts = flat[candidates[:CANDIDATES]]
@@ -41,7 +40,7 @@ def find_seeds(gallery: Gallery, allowed: Array | None = None) -> Array:
 
     agreement = np.einsum("cpd,cpd->cp", unit(matched.sum(axis=1, keepdims=True) - matched), matched)
     weakest = np.sort(agreement, axis=1)[:, : max(2, int(WEAKEST_SHARE * count))].mean(axis=1)
-    scores = weakest * (0.05 + objectness[every_photo, matches].mean(axis=1)) ** OBJECTNESS_POWER
+    scores = promise(weakest, objectness[every_photo, matches].mean(axis=1))
     if allowed is not None:
         scores *= allowed[every_photo, matches].mean(axis=1)
     # Runners-up that resemble the winner are other parts of the same thing, and they fill its seeds out.
@@ -50,6 +49,11 @@ def find_seeds(gallery: Gallery, allowed: Array | None = None) -> Array:
     seeds = np.zeros((count, PARTS), np.float32)
     np.maximum.at(seeds, (every_photo[None], matches), (votes[:, None] * trust).astype(np.float32))
     return seeds
+
+
+def promise(commonness: Array, objectness: Array) -> Array:
+    """Return a score that ranks things by how common they are, with a mild preference for objects."""
+    return commonness * (0.05 + objectness) ** OBJECTNESS_POWER
 
 
 def follow_labels(gallery: Gallery, shares: Mapping[int, Array]) -> Array:

@@ -6,6 +6,8 @@ from pydantic import Field
 
 from cosal.core.method import Settings
 
+LONGEST_ASPECT = 2.5  # A longer photo is also seen in tiles.
+
 
 class ConsensusSettings(Settings):
     quality: Literal["fast", "best"] = "fast"
@@ -17,6 +19,7 @@ class ConsensusSettings(Settings):
     """The most photos that the group's model is built from. Larger groups are sampled by content."""
 
     largest_group: ClassVar[None] = None
+    least_short_side: ClassVar[int] = 256  # With more, a photo too short for tiles would exceed the working side.
 
     @property
     def sample_size(self) -> int:

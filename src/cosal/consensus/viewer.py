@@ -1,7 +1,7 @@
 """What the networks make of one photo by itself: its description before the group has a say, and its outline after."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -41,12 +41,19 @@ class Viewer:
         square, hidden, objectness, descriptors = self._read(pixels)
         return View(square, hidden, objectness, Description.of(descriptors, probability(objectness).ravel(), square))
 
+    def compact_view(self, pixels: Pixels) -> View:
+        """Return a view that takes a third of the memory: its features have 16 bits, and its pixels are not copied."""
+        view = self.view(pixels)
+        description = replace(view.description, descriptors=view.description.descriptors.astype(np.float16))
+        return View(pixels, view.hidden.astype(np.float16), view.objectness, description)
+
     def outline(self, view: View, logits: Array, select: Callable[[View], Array]) -> Array:
         """Patch logits in; pixel logits out. `select` gives the patch logits of another view of this photo."""
         return self.draw(view, logits)
 
     def draw(self, view: View, logits: Array) -> Array:
-        return self._outliner(_square(view.pixels)[None], view.hidden, logits[None, None])[0][0, 0]
+        hidden = view.hidden.astype(np.float32, copy=False)
+        return self._outliner(_square(view.pixels)[None], hidden, logits[None, None])[0][0, 0]
 
     def _read(self, pixels: Pixels) -> tuple[Pixels, Array, Array, Array]:
         square = _square(pixels)
@@ -87,7 +94,7 @@ class CloseViewer(Viewer):
 
 
 def _square(pixels: Pixels) -> Pixels:
-    return resize(pixels, (GRID * STRIDE, GRID * STRIDE))
+    return np.ascontiguousarray(resize(pixels, (GRID * STRIDE, GRID * STRIDE)))
 
 
 def _widened(start: int, stop: int, length: int) -> slice:
