@@ -133,8 +133,6 @@ def _strip(model: onnx.ModelProto) -> None:
     for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
         part.ClearField("metadata_props")
         part.ClearField("doc_string")
-    for node in graph.node:
-        node.ClearField("name")
 
 
 def main() -> None:
