@@ -32,7 +32,7 @@ def check_commands() -> None:
     cosal("run", PHOTOS, "-o", "out", "--quality", "best")
     cosal("export", "out", "--save", "coco,yolo,cutouts")
     assert len(json.loads(Path("out/coco.json").read_text())["annotations"]) >= 6
-    assert json.loads(cosal("eval", "out", TRUTH, "--json").stdout)["overall"]["jaccard"] > 0.9
+    assert json.loads(cosal("eval", "out", TRUTH, "--json").stdout)["jaccard"] > 0.9
 
 
 def check_click() -> None:
