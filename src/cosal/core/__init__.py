@@ -1,1 +1,1 @@
-"""The values and the arithmetic that every other package shares."""
+"""Every other package shares these values and this arithmetic."""

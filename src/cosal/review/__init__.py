@@ -1,1 +1,1 @@
-"""`cosal review`: the page, and the server behind it."""
+"""`cosal review` is a page, and the server behind it."""

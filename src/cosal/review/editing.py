@@ -16,7 +16,7 @@ SIZE_BONUS = 0.1
 
 
 def rank_guesses(mask: Mask, guesses: Array, scores: Array, mode: Mode) -> Array:
-    """SAM's guesses, likeliest first. One that would change nothing, or wipe out all, is seldom what a click means."""
+    """Put SAM's likeliest guess first. One that would change nothing, or wipe out all, is seldom what is meant."""
     current, regions = resize_mask(mask, guesses.shape[1:]), guesses > 0
     areas, shared = regions.sum(axis=(1, 2)) + 1, (regions & current).sum(axis=(1, 2))
     changed = {"add": areas - shared, "remove": shared, "only": areas}[mode]
@@ -41,7 +41,7 @@ def with_region(mask: Mask, logits: Array, mode: Mode) -> Mask:
 
 
 def with_stroke(mask: Mask, points: Array, radius: float, mode: Mode) -> Mask:
-    """`radius` is a share of the photo's longer side."""
+    """Paint a stroke, whose `radius` is a share of the photo's longer side."""
     page, path = mask.astype(np.uint8), np.floor(points * mask.shape[::-1]).astype(np.int32)
     width = max(1, round(2 * radius * max(mask.shape)))
     cv2.polylines(page, [np.vstack([path, path[-1]])], False, int(mode != "remove"), min(width, 32767))

@@ -1,1 +1,1 @@
-"""Older methods to compare with. None uses mask-trained weights."""
+"""These are older methods to compare with. None uses mask-trained weights."""

@@ -1,4 +1,4 @@
-"""What the baselines share: each makes all of a group's maps at once."""
+"""Each baseline makes all of a group's maps at once."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

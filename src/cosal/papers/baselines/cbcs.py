@@ -1,4 +1,4 @@
-"""Cluster-based co-saliency (Fu, Cao and Tu, TIP 2013)."""
+"""Implement cluster-based co-saliency (Fu, Cao and Tu, TIP 2013)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ FROM_CENTRE = np.hypot(*(np.indices((SIDE, SIDE)) - (SIDE - 1) / 2)).ravel()
 class CbcsEncoding:
     photo: Photo
     colours: Array
-    """Pixels x 3."""
+    """It is pixels x 3."""
     own_map: Array
 
 
@@ -37,7 +37,7 @@ class Cbcs(Baseline):
 
 
 def cluster_saliency(photos: Sequence[Array], count: int) -> list[Array]:
-    """The product of each cluster's contrast, its nearness to the centre and how evenly the photos share it."""
+    """Multiply each cluster's contrast, its nearness to the centre and how evenly the photos share it."""
     chosen = np.random.default_rng(0).permutation(SIDE * SIDE)[: MOST_CLUSTERED // len(photos) + 1]
     cv2.setRNGSeed(0)
     stop = cv2.TERM_CRITERIA_MAX_ITER | cv2.TERM_CRITERIA_EPS, 30, 0.1

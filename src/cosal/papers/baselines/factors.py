@@ -22,7 +22,7 @@ SHAPE = (256, 256)
 class DeepEncoding:
     photo: Photo
     features: Array
-    """Rows x columns x channels."""
+    """It is rows x columns x channels."""
 
 
 class _OnDeepFeatures(Baseline):
@@ -36,7 +36,7 @@ class _OnDeepFeatures(Baseline):
 
 class Ddt(_OnDeepFeatures):
     def maps(self, encodings: Sequence[DeepEncoding]) -> list[Array]:
-        """The positive side of the first principal axis. An axis has no sign, so the borders decide it."""
+        """Return the positive side of the first principal axis. An axis has no sign, so the borders decide it."""
         features = [each.features for each in encodings]
         along = Projection.fit(features, 1)(np.stack(features))[..., 0]
         return list(np.maximum(along if _border_mean(along) <= 0 else -along, 0))

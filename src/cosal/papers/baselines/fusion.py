@@ -38,7 +38,7 @@ class Sacs(Mean):
 
 
 def sparse_residual(rows: Array, sparsity: float) -> Array:
-    """The E of robust PCA, which minimises the nuclear norm of rows - E plus `sparsity` x the L1 norm of E."""
+    """Return the E of robust PCA, which minimises the nuclear norm of rows - E plus `sparsity` x the L1 norm of E."""
     residual, multipliers = np.zeros_like(rows), np.zeros_like(rows)
     step = 1.25 / max(float(np.linalg.norm(rows, 2)), 1e-9)
     for _ in range(60):
@@ -54,7 +54,7 @@ def sparse_residual(rows: Array, sparsity: float) -> Array:
 
 
 def _colour_counts(encoding: SaefEncoding) -> Array:
-    """Proposals x colours: the pixels in each proposal's salient superpixels."""
+    """Return proposals x colours: the pixels in each proposal's salient superpixels."""
     regions = encoding.superpixels
     levels = resize(encoding.photo.pixels, encoding.proposals.shape[:2]).astype(int) * LEVELS // 256
     means = regions.mean(encoding.proposals)

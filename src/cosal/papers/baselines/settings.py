@@ -1,4 +1,4 @@
-"""The settings of the baselines."""
+"""These are the settings of the baselines."""
 
 from pydantic import Field
 
@@ -8,7 +8,7 @@ from cosal.papers.saef.settings import ProposalSettings
 
 class BaselineSettings(Settings):
     grabcut: bool = False
-    """Whether GrabCut makes the mask. Otherwise the map is cut at Otsu's level."""
+    """It says whether GrabCut makes the mask. Otherwise the map is cut at Otsu's level."""
 
 
 class FusionSettings(BaselineSettings, ProposalSettings):

@@ -1,1 +1,1 @@
-"""Stages that fit a map to the outlines in its photo."""
+"""These stages fit a map to the outlines in its photo."""

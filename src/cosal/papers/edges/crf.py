@@ -1,4 +1,4 @@
-"""A fully connected CRF of two labels (Kraehenbuehl and Koltun 2011)."""
+"""Refine a map with a fully connected CRF of two labels (Kraehenbuehl and Koltun 2011)."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ KERNELS = {
 
 
 def dense_crf(pixels: Pixels, saliency: Map, kernels: Kernels = KERNELS["gentle"]) -> Map:
-    """The posterior probability of the object."""
+    """Return the posterior probability of the object."""
     scale = max(saliency.shape) / REFERENCE_SIDE
     places = np.moveaxis(np.indices(saliency.shape), 0, 2) / (kernels.appearance_reach * scale)
     lattice = Lattice(np.dstack([places, pixels / kernels.colour_reach]).reshape(-1, 5))
@@ -51,7 +51,7 @@ def dense_crf(pixels: Pixels, saliency: Map, kernels: Kernels = KERNELS["gentle"
 
 
 def mean_field(saliency: Map, kernels: list[tuple[float, Blur]], iterations: int) -> Map:
-    """Mean-field inference under a Potts penalty, with each kernel normalised symmetrically."""
+    """Run mean-field inference under a Potts penalty, with each kernel normalised symmetrically."""
     evidence = _unary(1 - saliency) - _unary(saliency)
     normalised = [(weight, blur, blur(np.ones_like(saliency)) ** -0.5) for weight, blur in kernels]
     posterior = expit(evidence)

@@ -1,4 +1,4 @@
-"""Co-segmentation: a map becomes a mask by GrabCut (Rother et al. 2004)."""
+"""Turn a map into a mask by GrabCut (Rother et al. 2004)."""
 
 import cv2
 import numpy as np

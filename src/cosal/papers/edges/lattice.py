@@ -1,4 +1,4 @@
-"""Gaussian filtering in many dimensions, in linear time, on the permutohedral lattice (Adams et al. 2010)."""
+"""Blur in many dimensions, in linear time, on the permutohedral lattice (Adams et al. 2010)."""
 
 import numpy as np
 from numba import njit
@@ -8,7 +8,7 @@ from cosal.core.types import Array
 
 
 class Lattice:
-    """Approximates sum_j exp(-|p_i - p_j|^2 / 2) * value_j, up to one constant factor."""
+    """It approximates sum_j exp(-|p_i - p_j|^2 / 2) * value_j, up to one constant factor."""
 
     def __init__(self, points: Array) -> None:
         """`points` is count x dimensions, in units of the Gaussian's deviation."""
@@ -34,7 +34,7 @@ class Lattice:
 
 
 def _lifting(dimensions: int) -> Array:
-    """An orthogonal basis of the plane whose coordinates sum to 0, scaled so that the blur has deviation 1."""
+    """Return an orthogonal basis of the plane whose coordinates sum to 0, scaled so that the blur has deviation 1."""
     index = np.arange(1, dimensions + 1)
     basis = np.triu(np.ones((dimensions + 1, dimensions)))
     basis[index, index - 1] = -index
@@ -43,7 +43,7 @@ def _lifting(dimensions: int) -> Array:
 
 @njit(cache=True, nogil=True)
 def _enclosing_simplices(lifted: Array, strides: Array) -> tuple[Array, Array]:
-    """For each point, the names of the vertices around it and its barycentric weights."""
+    """Return, for each point, the names of the vertices around it and its barycentric weights."""
     count, size = lifted.shape
     names, weights = np.empty((count, size), np.int64), np.zeros((count, size), np.float32)
     corner, rank = np.empty(size, np.int64), np.empty(size, np.int64)
@@ -74,6 +74,6 @@ def _enclosing_simplices(lifted: Array, strides: Array) -> tuple[Array, Array]:
 
 
 def _find(vertices: Array, wanted: Array) -> Array:
-    """Indices into the sorted `vertices`, or one past their end for what is not there."""
+    """Return indices into the sorted `vertices`, or one past their end for what is not there."""
     places = np.minimum(np.searchsorted(vertices, wanted), len(vertices) - 1)
     return np.where(vertices[places] == wanted, places, len(vertices))

@@ -1,1 +1,1 @@
-"""FASS: feature-adaptive semi-supervised co-saliency (Zheng, Zha and Zhuang, ACM Multimedia 2018)."""
+"""FASS is feature-adaptive semi-supervised co-saliency (Zheng, Zha and Zhuang, ACM Multimedia 2018)."""

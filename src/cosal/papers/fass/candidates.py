@@ -1,4 +1,4 @@
-"""Which superpixels become nodes of the graph."""
+"""Choose which superpixels become nodes of the graph."""
 
 from collections.abc import Mapping, Sequence
 from typing import get_args
@@ -18,7 +18,7 @@ MARGIN = 0.05
 def choose_candidates(
     encodings: Sequence[FassEncoding], truths: Mapping[int, Array], settings: FassSettings
 ) -> list[Array]:
-    """For each photo, which of its superpixels. `truths` has the labelled photos' superpixels' labels."""
+    """Return each photo's candidate superpixels. `truths` has the labelled photos' superpixels' labels."""
     chosen = [
         each.saliency >= min(settings.threshold, np.sort(each.saliency)[-FEWEST_A_PHOTO:][0]) for each in encodings
     ]
@@ -35,7 +35,7 @@ def choose_candidates(
 
 
 def _like_the_object(encodings: Sequence[FassEncoding], truths: Mapping[int, Array], view: ViewName) -> list[Array]:
-    """Superpixels about as like the labelled object as the labelled background, and all that touch the object."""
+    """Return superpixels about as like the labelled object as its background, and all that touch the object."""
     features = [unit(each.views[view]) for each in encodings]
     rows = np.random.default_rng(0).permutation(sum(map(len, truths.values())))
     examples, labels = np.vstack([features[index] for index in truths])[rows], np.hstack(list(truths.values()))[rows]

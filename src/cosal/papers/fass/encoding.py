@@ -1,4 +1,4 @@
-"""One photo as FASS sees it: a first saliency map, superpixels, and each view of them."""
+"""Encode one photo for FASS: a first saliency map, superpixels, and each view of them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -26,13 +26,13 @@ VGG_SHAPE = (256, 256)
 class FassEncoding:
     photo: Photo
     seen: View
-    """By the default method's networks, which give the first map and draw the edges."""
+    """These come from the default method's networks, which give the first map and draw the edges."""
     first_map: Map
     superpixels: Regions
     saliency: Array
-    """The first map's mean in each superpixel."""
+    """This is the first map's mean in each superpixel."""
     views: dict[ViewName, Array]
-    """Superpixels x features."""
+    """Each is superpixels x features."""
 
 
 class FassEncoder:

@@ -1,4 +1,4 @@
-"""The graph of each view (Eq. 8-9), the global graph (Eq. 10), and label propagation (Eq. 7). All are sparse."""
+"""Build each view's sparse graph (Eq. 8-9) and the global one (Eq. 10), and propagate labels (Eq. 7)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ FURTHEST_STRETCH = 4
 
 @dataclass(frozen=True, eq=False)
 class Shortlist:
-    """The nodes that each node may link to, and their squared distances. Both are nodes x places."""
+    """It holds the nodes that each node may link to, and their squared distances. Both are nodes x places."""
 
     nodes: Array
     distances: Array
@@ -38,7 +38,7 @@ class Shortlist:
 def find_neighbours(
     views: Sequence[Array], weights: Array, count: int, owners: Array, workers: Workers
 ) -> tuple[list[Shortlist], Shortlist]:
-    """Each view's `count` nearest nodes; and all of those, with the nearest overall, under the weighted distance.
+    """Return each view's `count` nearest nodes; and those with the nearest overall, under the weighted distance.
 
     Nodes that have the same owner are never neighbours.
     """
@@ -72,7 +72,7 @@ def _nearest(distances: Array, count: int) -> tuple[Array, Array]:
 
 
 def natural_eta(shortlist: Shortlist, neighbours: int) -> Array:
-    """For each node, the eta under which Eq. 9 gives it exactly `neighbours` links (Nie et al. 2014)."""
+    """Return, for each node, the eta under which Eq. 9 gives it exactly `neighbours` links (Nie et al. 2014)."""
     ranked = np.sort(shortlist.distances, axis=1).astype(np.float64)
     # A barred node is no measure of how far away a neighbour may be.
     ranked = np.minimum(ranked, 1e-3 + np.where(ranked < FAR / 2, ranked, 0).max(axis=1, keepdims=True))
@@ -81,20 +81,20 @@ def natural_eta(shortlist: Shortlist, neighbours: int) -> Array:
 
 
 def view_graph(shortlist: Shortlist, neighbours: int, stretch: float = 1.0) -> sparse.csr_array:
-    """Eq. 9, with the sign that links the nearest nodes. `stretch` multiplies eta."""
+    """Solve Eq. 9, with the sign that links the nearest nodes. `stretch` multiplies eta."""
     eta = stretch * natural_eta(shortlist, neighbours)
     return shortlist.graph(project_on_simplex(-shortlist.distances / (2 * eta[:, None])))
 
 
 def global_graph(shortlist: Shortlist, mean_graph: sparse.csr_array, delta: float) -> sparse.csr_array:
-    """Eq. 10, row by row. The shortlist's distances hold its first two terms."""
+    """Solve Eq. 10, row by row. The shortlist's distances hold its first two terms."""
     rows = np.repeat(np.arange(len(shortlist.nodes)), shortlist.nodes.shape[1])
     wanted = mean_graph[rows, shortlist.nodes.ravel()].reshape(shortlist.nodes.shape)
     return shortlist.graph(project_on_simplex(wanted - shortlist.distances.astype(np.float64) / (2 * delta)))
 
 
 def towards_two_components(stretch: float, graph: sparse.csr_array) -> float:
-    """The rank constraint. A larger eta or delta gives fewer components, which the paper has backwards."""
+    """Apply the rank constraint. A larger eta or delta gives fewer components, which the paper has backwards."""
     components = csgraph.connected_components(graph, directed=False, return_labels=False)
     return float(np.clip(stretch * 2.0 ** np.sign(components - 2), 1 / FURTHEST_STRETCH, FURTHEST_STRETCH))
 
@@ -105,7 +105,7 @@ def laplacian_of(graph: sparse.csr_array) -> sparse.csr_array:
 
 
 def propagate(graph: sparse.csr_array, known: Array, values: Array, trust: float = 0.0) -> Array:
-    """Eq. 7. `values` holds the labels where `known`, and elsewhere the first map, which pulls by `trust`."""
+    """Solve Eq. 7. `values` holds the labels where `known`, and elsewhere the first map, which pulls by `trust`."""
     trust = max(trust, LEAST_TRUST)
     rows = laplacian_of(graph.astype(np.float64))[~known]
     system = rows[:, ~known] + trust * sparse.eye_array(rows.shape[0])

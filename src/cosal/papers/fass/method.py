@@ -1,4 +1,4 @@
-"""FASS from end to end."""
+"""Run FASS from end to end."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ ONE_SIDED = "the labels show only object or only background, so this is the firs
 @dataclass(frozen=True, eq=False)
 class FassModel:
     saliency: dict[bytes, Array]
-    """By each photo's digest, a value for each superpixel. Empty if there was nothing to spread."""
+    """It has a value for each superpixel, by each photo's digest. It is empty if there was nothing to spread."""
     view_weights: dict[str, float]
 
     @property

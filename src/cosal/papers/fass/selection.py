@@ -1,4 +1,4 @@
-"""Multi-view feature learning: which features of a view count (Eq. 5), and how much each view does (Eq. 6)."""
+"""Learn which features of a view count (Eq. 5), and how much each view does (Eq. 6)."""
 
 from collections.abc import Sequence
 
@@ -27,7 +27,7 @@ def unit_variance(features: Array) -> Array:
 
 
 def select_features(columns: Array, laplacian: sparse.csr_array, penalty: float) -> Array:
-    """Eq. 5 with beta' beta = I, without which its minimum is 0. Returns beta; `penalty` is gamma / w.
+    """Solve Eq. 5 for beta, with beta' beta = I, without which its minimum is 0. `penalty` is gamma / w.
 
     The reweighting starts from a choice of columns. From an even start it would find the nearly constant
     directions, which are smooth on any graph and say nothing.
@@ -43,14 +43,14 @@ def select_features(columns: Array, laplacian: sparse.csr_array, penalty: float)
 
 
 def weights_by_smoothness(views: Sequence[Array], laplacian: sparse.csr_array) -> Array:
-    """Eq. 6, scaled to sum to 1. A view that is constant is smooth for nothing, and gets no weight."""
+    """Return Eq. 6, scaled to sum to 1. A view that is constant is smooth for nothing, and gets no weight."""
     roughness = np.array([2 * np.sum(view * (laplacian @ view), dtype=np.float64) for view in views])
     weights = np.array([view.any() for view in views]) / (2 * np.sqrt(roughness.clip(0) + 1e-8)) + 1e-12
     return weights / weights.sum()
 
 
 def weights_by_labels(views: Sequence[Array], labels: Array, owners: Array) -> Array:
-    """Ours: a view counts by how well its nearest nodes in the other labelled photos predict a node's label.
+    """Weigh a view by how well its nearest nodes in the other labelled photos predict a label. This is ours.
 
     All arrays hold labelled nodes only. With one labelled photo, the other nodes of that photo vote.
     """

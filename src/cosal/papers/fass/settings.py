@@ -1,4 +1,4 @@
-"""The settings of `fass`."""
+"""These are the settings of `fass`."""
 
 from collections.abc import Sequence
 from typing import Annotated, Literal, get_args
@@ -17,22 +17,22 @@ class FassSettings(Settings):
     """`dinov2` is ours."""
     superpixels: int = Field(200, ge=10, le=1000)
     threshold: float = Field(0.3, ge=0, le=1)
-    """The first map's level from which a superpixel is a candidate."""
+    """This is the first map's level from which a superpixel is a candidate."""
     recruit: bool = True
-    """Whether superpixels that resemble the labelled object are candidates too."""
+    """It says whether superpixels that resemble the labelled object are candidates too."""
     multi_view: bool = True
     """Off, the views are joined into one, with no weights and no selection: the paper's first ablation."""
     graph_learning: bool = True
     """Off, it uses plain nearest neighbours. With `multi_view` off too, this is the paper's second ablation."""
     feature_selection: bool = True
     view_weights: Literal["labels", "smoothness"] = "labels"
-    """How well each view predicts the labels, or Eq. 6."""
+    """Views are weighted by how well each predicts the labels, or by Eq. 6."""
     links: Literal["across", "all"] = "across"
-    """Whether a node's neighbours come only from other photos."""
+    """It says whether a node's neighbours come only from other photos."""
     trust: float | None = Field(None, ge=0)
-    """The pull of the first map on each unlabelled node. The paper's is 0. By default the labels choose it."""
+    """This is the pull of the first map on each unlabelled node. The paper's is 0. By default the labels choose it."""
     painting: Literal["outline", "flat"] = "outline"
-    """Whether the decoder redraws the edges, or each superpixel has one value."""
+    """It says whether the decoder redraws the edges, or each superpixel has one value."""
     crf: bool = False
     neighbours: int = Field(10, ge=1, le=50)
     alpha: float = Field(1.0, ge=0)

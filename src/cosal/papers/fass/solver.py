@@ -1,4 +1,4 @@
-"""Algorithm 1."""
+"""Run FASS's Algorithm 1."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,20 +17,20 @@ TRUSTS = (0.003, 0.03, 0.1, 0.3)
 
 @dataclass(frozen=True, eq=False)
 class Nodes:
-    """A group's candidate superpixels. Each array has one row a node."""
+    """These are a group's candidate superpixels. Each array has one row a node."""
 
     views: Sequence[Array]
     owners: Array
-    """The photo that it is in."""
+    """This is the photo that it is in."""
     known: Array
     values: Array
-    """Its label where that is known, and elsewhere its `first` value."""
+    """This is its label where that is known, and elsewhere its `first` value."""
     first: Array
-    """The first map's mean."""
+    """This is the first map's mean."""
 
 
 def solve(nodes: Nodes, settings: FassSettings, workers: Workers) -> tuple[Array, Array]:
-    """Each node's co-saliency, and each view's weight."""
+    """Return each node's co-saliency, and each view's weight."""
     known, neighbours = nodes.known, settings.neighbours
     views = [selection.unit_variance(view) for view in nodes.views]
     if not settings.multi_view:
@@ -43,7 +43,7 @@ def solve(nodes: Nodes, settings: FassSettings, workers: Workers) -> tuple[Array
         return graphs.propagate(graph, known, nodes.values, trust)
 
     def learn_view_graph(index: int) -> sparse.csr_array:
-        """Eq. 8: a pass without its label term gives the Q for a pass with it."""
+        """Solve Eq. 8: a pass without its label term gives the Q for a pass with it."""
         shortlist, stretch = shortlists[index], stretches[index]
         labels = propagate(graphs.view_graph(shortlist, neighbours, stretch))
         label_weight = float(graphs.natural_eta(shortlist, neighbours).mean())
@@ -82,7 +82,7 @@ def solve(nodes: Nodes, settings: FassSettings, workers: Workers) -> tuple[Array
 
 
 def choose_trust(graph: sparse.csr_array, nodes: Nodes) -> float:
-    """The pull under which a third of the labelled photos is best predicted from the rest. One label is just obeyed."""
+    """Return the pull under which a third of the labelled photos is best predicted. One label is just obeyed."""
     photos = np.unique(nodes.owners[nodes.known])
     folds = [np.isin(nodes.owners, photos[start::3]) for start in range(min(3, len(photos)))]
 

@@ -1,4 +1,4 @@
-"""Saliency proposals: maps from one photo each, made without labels. They expect a long side of about 300."""
+"""Saliency proposals are maps from one photo each, made without labels. They expect a long side of about 300."""
 
 from cosal.papers.proposals.attention import attention
 from cosal.papers.proposals.gp import gp

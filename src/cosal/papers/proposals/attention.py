@@ -1,4 +1,4 @@
-"""Saliency from where a self-supervised transformer looks, spread over superpixels that resemble each other.
+"""Take saliency from where a self-supervised transformer looks, spread over superpixels that resemble each other.
 
 It stands in for SVFSal, whose weights are not published on a hub. Like SVFSal, it uses no mask labels.
 """

@@ -1,4 +1,4 @@
-"""Generic promotion of diffusion-based saliency (Jiang et al., ICCV 2015)."""
+"""Implement generic promotion of diffusion-based saliency (Jiang et al., ICCV 2015)."""
 
 import numpy as np
 from scipy.linalg import eigh

@@ -1,4 +1,4 @@
-"""Minimum barrier saliency with a backgroundness cue, MB+ (Zhang et al., ICCV 2015)."""
+"""Implement minimum barrier saliency with a backgroundness cue, MB+ (Zhang et al., ICCV 2015)."""
 
 import cv2
 import numpy as np
@@ -42,7 +42,7 @@ def barrier_distance(channel: Array, seeds: Array) -> Array:
 
 
 def _unlike_border(pixels: Pixels) -> Map:
-    """Colour distance from four border strips, less the largest: the object may touch one of them."""
+    """Return the colour distance from four border strips, less the largest: the object may touch one of them."""
     rows, columns = (max(1, length // 10) for length in pixels.shape[:2])
     strips = pixels[:rows], pixels[-rows:], pixels[:, :columns], pixels[:, -columns:]
     distances = np.stack([min_max(np.abs(whiten(pixels, strip)).sum(axis=0)) for strip in strips])

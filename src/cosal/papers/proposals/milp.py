@@ -1,4 +1,4 @@
-"""MILP-style saliency by multiple instance learning (after Huang et al., TIP 2017).
+"""Implement MILP-style saliency by multiple instance learning (after Huang et al., TIP 2017).
 
 The bags are our object proposals' boxes in place of EdgeBoxes, and Ward clusters replace spectral segments.
 Boxes under a fifth of the photo are kept, so that a small object can fill a bag.
@@ -35,7 +35,7 @@ def milp(pixels: Pixels, appearance: Appearance) -> Map:
 
 
 def foreground_prior(superpixels: Regions, colours: Array) -> Array:
-    """High where a superpixel's area of like colour has little contact with the border (Zhu et al. 2014)."""
+    """Score a superpixel high if its area of like colour has little contact with the border (Zhu et al. 2014)."""
     distances = cdist(colours, colours)
     noise = np.where(neighbourhood(superpixels, hops=2), distances, np.inf).min(axis=1).mean()
     steps = np.where(neighbourhood(superpixels, hops=1), np.maximum(distances - noise, 1e-6), 0)
@@ -45,7 +45,7 @@ def foreground_prior(superpixels: Regions, colours: Array) -> Array:
 
 
 def key_instance_labels(features: Array, bags: Array, negative: Array, scores: Array) -> Array:
-    """+1 or -1 for each instance, from an SVM refitted three times on the best members of each positive bag."""
+    """Return +1 or -1 for each instance, from an SVM refitted three times on the best members of each positive bag."""
     bags = bags & ~negative
     bags = bags[bags.any(axis=1)]
     if not len(bags) or not negative.any():
@@ -61,7 +61,7 @@ def key_instance_labels(features: Array, bags: Array, negative: Array, scores: A
 
 
 def _bags(superpixels: Regions, colours: Array, prior: Array) -> tuple[Array, Array]:
-    """Positive bags (bags x superpixels) from likely boxes, and the negative bag that few boxes reach."""
+    """Return positive bags (bags x superpixels) from likely boxes, and the negative bag that few boxes reach."""
     objects = propose_objects(superpixels, [colours], 200)
     centres = superpixels.centres()
     inside = np.where(objects.members[..., None], centres, np.nan)

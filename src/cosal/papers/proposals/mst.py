@@ -1,4 +1,4 @@
-"""Saliency from barrier distances on a minimum spanning tree (Tu et al., CVPR 2016)."""
+"""Take saliency from barrier distances on a minimum spanning tree (Tu et al., CVPR 2016)."""
 
 import cv2
 import numpy as np
@@ -32,7 +32,7 @@ def mst(pixels: Pixels) -> Map:
 
 
 def spanning_tree(pixels: Pixels) -> tuple[Array, Array]:
-    """The pixels' flat indices from the root outwards, and each one's parent. The root is its own."""
+    """Return the pixels' flat indices from the root outwards, and each one's parent. The root is its own."""
     count = pixels.shape[0] * pixels.shape[1]
     links = grid_neighbours(np.arange(count, dtype=np.int32).reshape(pixels.shape[:2]))
     weights = cv2.absdiff(*grid_neighbours(pixels)).max(axis=1) + 1.0  # SciPy reads 0 as no link.
@@ -44,7 +44,7 @@ def spanning_tree(pixels: Pixels) -> tuple[Array, Array]:
 
 @njit(cache=True, nogil=True)
 def tree_barrier(values: Array, seeds: Array, order: Array, parents: Array) -> Array:
-    """The (highest - lowest) value on each node's best path to a seed: one pass to the root, and one back."""
+    """Return each node's least (highest - lowest) value on a path to a seed, in one pass to the root and one back."""
     high, low = np.where(seeds, values, 511), np.where(seeds, values, -256)
     for inwards in (True, False):
         for step in range(1, len(order)):
@@ -58,7 +58,7 @@ def tree_barrier(values: Array, seeds: Array, order: Array, parents: Array) -> A
 
 @njit(cache=True, nogil=True)
 def tree_sum(values: Array, likeness: Array, order: Array, parents: Array) -> Array:
-    """For each node, the sum of all values, each times the product of `likeness` along the path between."""
+    """Return, for each node, the sum of all values, each times the product of `likeness` along the path between."""
     sums = values.copy()
     for child in order[:0:-1]:
         sums[parents[child]] += likeness[child] * sums[child]
@@ -68,7 +68,7 @@ def tree_sum(values: Array, likeness: Array, order: Array, parents: Array) -> Ar
 
 
 def _unlike_border(pixels: Pixels) -> Array:
-    """The mean Mahalanobis distance from the border's three main colours, weighted by their shares."""
+    """Return the mean Mahalanobis distance from the border's three main colours, weighted by their shares."""
     lab = cv2.cvtColor(pixels, cv2.COLOR_RGB2Lab)
     band = lab[border_mask(lab.shape, BORDER_DEPTH)].astype(np.float32)
     cv2.setRNGSeed(0)

@@ -1,4 +1,4 @@
-"""Regularized random walks ranking (Li et al., CVPR 2015)."""
+"""Implement regularized random walks ranking (Li et al., CVPR 2015)."""
 
 import numpy as np
 from scipy import sparse
@@ -33,7 +33,7 @@ def rrwr(pixels: Pixels, superpixels: Regions) -> Map:
 
 
 def background_sides(pixels: Pixels, superpixels: Regions) -> Array:
-    """3 x superpixels: the sides left after dropping the one least like the others, which the object may touch."""
+    """Return 3 x superpixels: the sides but for the one least like the others, which the object may touch."""
     sides = superpixels.borders > 0
     histograms = sides @ np.hstack([superpixels.histogram(pixels[..., channel], 256) for channel in range(3)])
     histograms = histograms / (sides @ superpixels.sizes)[:, None]

@@ -1,1 +1,1 @@
-"""Superpixels, pooling and graphs."""
+"""The papers' methods share these superpixels, pooling and graphs."""

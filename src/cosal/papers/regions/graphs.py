@@ -1,4 +1,4 @@
-"""Graphs over the superpixels of one photo."""
+"""Build graphs over the superpixels of one photo."""
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -10,7 +10,7 @@ from cosal.papers.regions.partition import Regions
 
 
 def neighbourhood(regions: Regions, hops: int) -> Array:
-    """Dense and boolean: regions within `hops` of each other, with all border regions counted as neighbours."""
+    """Return a dense boolean matrix of the regions within `hops` of each other. All border regions are neighbours."""
     touching = regions.graph().toarray() + np.eye(regions.count)
     linked = (np.linalg.matrix_power(touching, hops) > 0) | np.outer(regions.on_border, regions.on_border)
     np.fill_diagonal(linked, False)
@@ -18,7 +18,7 @@ def neighbourhood(regions: Regions, hops: int) -> Array:
 
 
 def colour_affinity(regions: Regions, lab: Array) -> Array:
-    """The dense weights of manifold ranking (Yang et al. 2013), which RRWR, GP and MILP share."""
+    """Return the dense weights of manifold ranking (Yang et al. 2013), which RRWR, GP and MILP share."""
     colours = regions.mean(lab).round(2)
     linked = neighbourhood(regions, hops=2)
     weights = np.zeros(linked.shape)
@@ -27,12 +27,12 @@ def colour_affinity(regions: Regions, lab: Array) -> Array:
 
 
 def merge_tree(regions: Regions, features: Array) -> Array:
-    """The merges of a Ward tree over touching regions: row i joins two nodes into node `count + i`."""
+    """Return the merges of a Ward tree over touching regions: row i joins two nodes into node `count + i`."""
     return ward_tree(features.astype(np.float64), connectivity=regions.graph())[0]
 
 
 def tree_members(merges: Array) -> Array:
-    """Nodes x regions, boolean: the regions below each node, leaves first."""
+    """Return nodes x regions, boolean: the regions below each node, leaves first."""
     count = len(merges) + 1
     members = np.eye(2 * count - 1, count, dtype=bool)
     for node, (first, second) in enumerate(merges, count):
@@ -41,7 +41,7 @@ def tree_members(merges: Array) -> Array:
 
 
 def cut_tree(merges: Array, clusters: int) -> Array:
-    """Each region's cluster, when merging stops with `clusters` left."""
+    """Return each region's cluster, when merging stops with `clusters` left."""
     count = len(merges) + 1
     members = tree_members(merges)[: 2 * count - min(clusters, count)]
     return members[::-1].argmax(axis=0)

@@ -1,4 +1,4 @@
-"""Object proposals made of superpixels. They stand in for MCG, which has no Python implementation."""
+"""Build object proposals made of superpixels. They stand in for MCG, which has no Python implementation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ NEAR_DUPLICATE = 0.95
 @dataclass(frozen=True, eq=False)
 class ObjectProposals:
     members: Array
-    """Proposals x superpixels, boolean, in order of falling contrast."""
+    """They are proposals x superpixels, boolean, in order of falling contrast."""
     objectness: Array
 
     def weighted_by(self, saliency: Array, regions: Regions) -> "ObjectProposals":
@@ -27,7 +27,7 @@ class ObjectProposals:
 
 
 def propose_objects(regions: Regions, views: Sequence[Array], count: int) -> ObjectProposals:
-    """Up to `count` nodes of one merge tree for each view of the superpixels (regions x features)."""
+    """Return up to `count` nodes of one merge tree for each view of the superpixels (regions x features)."""
     candidates = np.vstack([tree_members(merge_tree(regions, view)) for view in views])
     contrast = np.mean([_contrast(regions, view) for view in views], axis=0)
     best = _best_distinct(regions, candidates, contrast, count)
@@ -37,7 +37,7 @@ def propose_objects(regions: Regions, views: Sequence[Array], count: int) -> Obj
 
 
 def objectness(regions: Regions, members: Array, contrast: Array) -> Array:
-    """Contrast along the outline x its share off the photo's border x the root of the area's share."""
+    """Return the contrast along the outline x its share off the photo's border x the root of the area's share."""
     cut = members[:, regions.pairs[:, 0]] != members[:, regions.pairs[:, 1]]
     outline = cut @ regions.contacts + members @ regions.borders.sum(axis=0)
     share = members @ regions.sizes / regions.labels.size

@@ -1,4 +1,4 @@
-"""A photo cut into regions, and the means and histograms over them."""
+"""Cut a photo into regions, and take means and histograms over them."""
 
 from dataclasses import dataclass
 
@@ -11,18 +11,18 @@ from cosal.core.types import Array
 @dataclass(frozen=True, eq=False)
 class Regions:
     labels: Array
-    """Height x width, from 0 to `count - 1`."""
+    """It is height x width, from 0 to `count - 1`."""
     sizes: Array
     pairs: Array
-    """Touching regions, each pair once: pairs x 2."""
+    """These are the touching regions, each pair once: pairs x 2."""
     contacts: Array
-    """The length in pixel sides along which each pair touches."""
+    """This is the length in pixel sides along which each pair touches."""
     borders: Array
-    """4 x regions: the length along the top, bottom, left and right of the photo."""
+    """It is 4 x regions: the length along the top, bottom, left and right of the photo."""
 
     @classmethod
     def from_labels(cls, labels: Array) -> "Regions":
-        """Any non-negative integers will do: they are renumbered without gaps."""
+        """Take any non-negative integers as regions, and renumber them without gaps."""
         sizes = np.bincount(labels.ravel())
         labels = (np.cumsum(sizes > 0) - 1).astype(np.int32)[labels]
         count = np.count_nonzero(sizes)
@@ -43,30 +43,30 @@ class Regions:
         return self.borders.sum(axis=0) > 0
 
     def mean(self, values: Array) -> Array:
-        """Height x width (x channels) in; regions (x channels) out."""
+        """Average height x width (x channels) into regions (x channels)."""
         pixels = self.labels.size
         weights = (1 / self.sizes).astype(np.float32)[self.labels.ravel()]
         pooling = sparse.csc_array((weights, self.labels.ravel(), np.arange(pixels + 1)), (self.count, pixels))
         return pooling @ values.reshape(pixels, *values.shape[2:])
 
     def histogram(self, codes: Array, bins: int) -> Array:
-        """Regions x bins: how many of each region's pixels have each code."""
+        """Return regions x bins: how many of each region's pixels have each code."""
         cells = self.labels.ravel() * np.int64(bins) + codes.ravel()
         return np.bincount(cells, minlength=self.count * bins).reshape(self.count, bins)
 
     def centres(self) -> Array:
-        """Regions x 2: mean row and column."""
+        """Return regions x 2: mean row and column."""
         return self.mean(np.moveaxis(np.indices(self.labels.shape, np.float32), 0, 2))
 
     def graph(self, weights: Array | None = None) -> sparse.csr_array:
-        """The symmetric adjacency matrix, with one weight for each of `pairs` (by default 1)."""
+        """Return the symmetric adjacency matrix, with one weight for each of `pairs` (by default 1)."""
         weights = np.ones(len(self.pairs)) if weights is None else weights
         upper = sparse.coo_array((weights, tuple(self.pairs.T)), (self.count, self.count))
         return (upper + upper.T).tocsr()
 
 
 def grid_neighbours(image: Array) -> tuple[Array, Array]:
-    """The values at the two ends of each link of the 4-connected pixel grid."""
+    """Return the values at the two ends of each link of the 4-connected pixel grid."""
     channels = image.shape[2:]
     first = np.concatenate([image[:, :-1].reshape(-1, *channels), image[:-1].reshape(-1, *channels)])
     second = np.concatenate([image[:, 1:].reshape(-1, *channels), image[1:].reshape(-1, *channels)])

@@ -1,4 +1,4 @@
-"""SLIC superpixels, and superpixels nested in Felzenszwalb segments."""
+"""Make SLIC superpixels, and superpixels nested in Felzenszwalb segments."""
 
 import heapq
 
@@ -17,18 +17,18 @@ SMALLEST_SEGMENT = 200
 
 
 def analysis_shape(shape: tuple[int, ...]) -> Shape:
-    """The size at which a photo is cut up. A narrow one is stretched, so that no stage needs a case for slivers."""
+    """Return the size at which a photo is cut up. A narrow one is stretched, so no stage needs a case for slivers."""
     height, width = shape_with_long_side(shape, ANALYSIS_SIDE)
     return max(height, NARROWEST_SIDE), max(width, NARROWEST_SIDE)
 
 
 def to_lab(pixels: Pixels) -> Array:
-    """CIELAB as float32, with lightness from 0 to 100."""
+    """Return CIELAB as float32, with lightness from 0 to 100."""
     return cv2.cvtColor(pixels / np.float32(255), cv2.COLOR_RGB2Lab)
 
 
 def slic(pixels: Pixels, count: int) -> Regions:
-    """About `count` compact superpixels."""
+    """Return about `count` compact superpixels."""
     lab = to_lab(pixels)
     # scikit-image stretches its input to [0, 1], and the compactness has to follow.
     compactness = 20 / max(float(np.ptp(lab)), 1)
@@ -37,7 +37,7 @@ def slic(pixels: Pixels, count: int) -> Regions:
 
 
 def coarse_segments(pixels: Pixels) -> Regions:
-    """At most 100 Felzenszwalb segments of at least 200 pixels."""
+    """Return at most 100 Felzenszwalb segments of at least 200 pixels."""
     scale = 100.0
     while True:
         labels = segmentation.felzenszwalb(pixels, scale, sigma=0.8, min_size=SMALLEST_SEGMENT)
@@ -81,7 +81,7 @@ def nest(pixels: Pixels, segments: Regions, superpixels: Regions, count: int) ->
 
 
 def parents(fine: Regions, coarse: Regions) -> Array:
-    """For each fine region, the coarse region that it is nested in."""
+    """Return, for each fine region, the coarse region that it is nested in."""
     parent = np.empty(fine.count, np.intp)
     parent[fine.labels] = coarse.labels
     return parent

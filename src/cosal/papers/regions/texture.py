@@ -1,4 +1,4 @@
-"""Colour and texture descriptors of regions, after DRFI (Jiang et al. 2013)."""
+"""Compute colour and texture descriptors of regions, after DRFI (Jiang et al. 2013)."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -17,15 +17,15 @@ FILTER_RADIUS = 9
 
 @dataclass(frozen=True, eq=False)
 class Appearance:
-    """Values for each pixel, ready to be pooled over any regions."""
+    """It holds values for each pixel, ready to be pooled over any regions."""
 
     lab: Array
     colours: Array
-    """RGB, Lab and HSV, each channel scaled to about [0, 1]."""
+    """These are RGB, Lab and HSV, each channel scaled to about [0, 1]."""
     responses: Array
-    """The scaled magnitudes of 15 filters."""
+    """These are the scaled magnitudes of 15 filters."""
     strongest: Array
-    """Which filter answers most."""
+    """It says which filter answers most."""
 
     @classmethod
     def of(cls, pixels: Pixels) -> "Appearance":
@@ -39,19 +39,19 @@ class Appearance:
         return cls(lab, colours, responses, responses.argmax(axis=2))
 
     def describe(self, regions: Regions) -> Array:
-        """Regions x 39: mean colours, mean responses, and the histogram of strongest filters."""
+        """Return regions x 39: mean colours, mean responses, and the histogram of strongest filters."""
         votes = regions.histogram(self.strongest, self.responses.shape[2]) / regions.sizes[:, None]
         return np.hstack([regions.mean(self.colours), regions.mean(self.responses), votes])
 
 
 def local_binary_patterns(pixels: Pixels) -> Array:
-    """For each pixel, one bit for each of its 8 neighbours at radius 1: whether it is at least as light."""
+    """Return a bit for each of a pixel's 8 neighbours at radius 1: whether it is at least as light."""
     return local_binary_pattern(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), 8, 1).astype(np.uint8)
 
 
 @cache
 def leung_malik_filters() -> Array:
-    """15 x 19 x 19: edges and bars at six angles, a Gaussian and two Laplacians. Zero mean, unit L1 norm."""
+    """Return 15 x 19 x 19: edges and bars at six angles, a Gaussian and two Laplacians, of zero mean and L1 norm 1."""
     y, x = np.mgrid[-FILTER_RADIUS : FILTER_RADIUS + 1, -FILTER_RADIUS : FILTER_RADIUS + 1]
     variance, squared_radius = 2.0, x**2 + y**2
     filters = []

@@ -1,4 +1,4 @@
-"""All that SAEF needs to know about one photo by itself."""
+"""Work out all that SAEF needs to know about one photo by itself."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -30,15 +30,15 @@ class SaefEncoding:
     photo: Photo
     superpixels: Regions
     features: Array
-    """Superpixels x channels, none of them negative."""
+    """They are superpixels x channels, none of them negative."""
     proposal_names: tuple[str, ...]
     proposals: Array
-    """Height x width x proposals, at the superpixels' size."""
+    """It is height x width x proposals, at the superpixels' size."""
     objects: ObjectProposals
     saliency: Array
-    """The first factor of Eq. 5, for each superpixel."""
+    """This is the first factor of Eq. 5, for each superpixel."""
     patches: Array | None
-    """A frozen network's features, for STCNN: rows x columns x channels."""
+    """These are a frozen network's features, for STCNN: rows x columns x channels."""
 
 
 class SaefEncoder:

@@ -1,4 +1,4 @@
-"""From a map to a prediction: the edge stages that `saef` and `saef-stcnn` share."""
+"""Turn a map into a prediction, by the edge stages that `saef` and `saef-stcnn` share."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -14,7 +14,7 @@ GAP_PER_SUPERPIXEL = 1e-7
 
 
 def smoothness_laplacian(superpixels: Regions, features: Array) -> sparse.csr_array:
-    """The L of Eq. 11. Distances are divided by their mean, or every affinity would be exactly 0."""
+    """Return the L of Eq. 11. Distances are divided by their mean, or every affinity would be exactly 0."""
     first, second = superpixels.pairs.T
     distances = np.square(features[first] - features[second]).sum(axis=1)
     affinities = np.exp(-distances / max(float(distances.mean()), 1e-12))
@@ -22,7 +22,7 @@ def smoothness_laplacian(superpixels: Regions, features: Array) -> sparse.csr_ar
 
 
 def solve_weights(costs: Array, laplacian: sparse.csr_array, lambda2: float, lambda3: float) -> Array:
-    """Eq. 1 for one photo, by accelerated projected gradients. `costs` is U + lambda1 V: superpixels x proposals."""
+    """Solve Eq. 1 for one photo, by accelerated projected gradients. `costs` is U + lambda1 V, by superpixel."""
     lipschitz = 2 * lambda3 + 4 * lambda2 * laplacian.diagonal().max()
     if lipschitz == 0:
         return np.eye(costs.shape[1])[costs.argmin(axis=1)]
@@ -44,5 +44,5 @@ def solve_weights(costs: Array, laplacian: sparse.csr_array, lambda2: float, lam
 
 
 def fuse(superpixels: Regions, weights: Array, proposals: Array) -> Map:
-    """The proposals' pixels (height x width x proposals), mixed by their superpixel's weights."""
+    """Return the proposals' pixels (height x width x proposals), mixed by their superpixel's weights."""
     return min_max(np.einsum("ijm,ijm->ij", weights.astype(np.float32)[superpixels.labels], proposals))

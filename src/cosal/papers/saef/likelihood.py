@@ -1,4 +1,4 @@
-"""The term V: a proposal is good where it agrees with the likelihood of a co-salient object."""
+"""Compute the term V: a proposal is good where it agrees with the likelihood of a co-salient object."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,12 +18,12 @@ DIMENSIONS = 32  # Five Gaussians on a hundred points in the features' own space
 
 
 def transferred_objectness(objects: ObjectProposals) -> Array:
-    """Eq. 6."""
+    """Compute Eq. 6."""
     return objects.objectness @ objects.members
 
 
 def location_prior(segments: Regions) -> Array:
-    """Eq. 7 for each segment, with the distance squared once and not twice."""
+    """Compute Eq. 7 for each segment, with the distance squared once and not twice."""
     shape = np.array(segments.labels.shape)
     squared_distances = np.square(segments.centres() - (shape - 1) / 2).sum(axis=1)
     on_border = segments.borders.sum(axis=0)
@@ -32,13 +32,13 @@ def location_prior(segments: Regions) -> Array:
 
 
 def object_saliency(objectness: Array, location: Array, location_weight: float = 1.0) -> Array:
-    """The first factor of Eq. 5."""
+    """Return the first factor of Eq. 5."""
     return (min_max(objectness) + location_weight * min_max(location)) / (1 + location_weight)
 
 
 @dataclass(frozen=True)
 class ForegroundModel:
-    """What the salient superpixels of the whole group look like."""
+    """It says what the salient superpixels of the whole group look like."""
 
     projection: Projection
     mixture: GaussianMixture | None
@@ -54,7 +54,7 @@ class ForegroundModel:
         return cls(projection, _fit_mixture(np.vstack(salient), seed), seed)
 
     def correspondence(self, features: Array, saliency: Array) -> Array:
-        """Eq. 8 for one photo's superpixels, against its own background. The log ratio is tempered."""
+        """Compute Eq. 8 for one photo's superpixels, against its own background. The log ratio is tempered."""
         points = self.projection(features)
         background = _fit_mixture(points[saliency < otsu_level(saliency)], self.seed)
         if self.mixture is None or background is None:
@@ -63,18 +63,18 @@ class ForegroundModel:
 
 
 def co_saliency_prior(saliency: Array, correspondence: Array) -> Array:
-    """Eq. 5."""
+    """Compute Eq. 5."""
     return saliency * min_max(correspondence)
 
 
 def region_scores(prior: Array, proposal_means: Array) -> Array:
-    """Eq. 9: superpixels x proposals."""
+    """Compute Eq. 9, as superpixels x proposals."""
     is_object = prior >= otsu_level(prior)
     return softmax(-np.square(is_object[:, None] - proposal_means), axis=1)
 
 
 def likelihood_cost(scores: Array) -> Array:
-    """Eq. 10."""
+    """Compute Eq. 10."""
     return 1 - scores
 
 

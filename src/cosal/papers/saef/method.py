@@ -1,4 +1,4 @@
-"""SAEF from end to end."""
+"""Run SAEF from end to end."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ from cosal.papers.saef.settings import SaefSettings
 @dataclass(frozen=True, eq=False)
 class SaefModel:
     channel_peaks: Array
-    """Each feature's largest value in the group. Dividing by it gives all layers a say."""
+    """This is each feature's largest value in the group. Dividing by it gives all layers a say."""
     autoencoders: list[Autoencoder]
     foreground: ForegroundModel | None
 
@@ -59,7 +59,7 @@ class Saef:
         return finish(fused, encoding, self.settings, details)
 
     def fuse(self, model: SaefModel, encoding: SaefEncoding) -> tuple[Map, dict[str, Any]]:
-        """The fused map before any edge stage, and what went into it."""
+        """Return the fused map before any edge stage, and what went into it."""
         settings, superpixels = self.settings, encoding.superpixels
         features = encoding.features / model.channel_peaks
         maps = np.moveaxis(encoding.proposals, 2, 0)

@@ -1,4 +1,4 @@
-"""The term U: a proposal is good if the group's autoencoders know its foreground and not its background."""
+"""Compute the term U: a proposal is good if the group's autoencoders know its foreground and not its background."""
 
 from collections.abc import Sequence
 
@@ -23,7 +23,7 @@ def pool(members: Array, features: Array) -> Array:
 
 
 def error_ratios(foregrounds: Array, features: Array, autoencoders: Sequence[Autoencoder]) -> Array:
-    """Eq. 2 for each row of proposals x superpixels. A proposal with an empty side gets the lowest ratio."""
+    """Compute Eq. 2 for each row of proposals x superpixels. A proposal with an empty side gets the lowest ratio."""
     usable = foregrounds.any(axis=1) & ~foregrounds.all(axis=1)
     if not usable.any():
         return np.zeros(len(foregrounds))
@@ -36,10 +36,10 @@ def error_ratios(foregrounds: Array, features: Array, autoencoders: Sequence[Aut
 
 
 def image_scores(ratios: Array, temperature: float = 1.0) -> Array:
-    """Eq. 3."""
+    """Compute Eq. 3."""
     return softmax(ratios / temperature)
 
 
 def reconstruction_cost(scores: Array, superpixels: int) -> Array:
-    """Eq. 4: each superpixel's cost of each proposal."""
+    """Compute Eq. 4: each superpixel's cost of each proposal."""
     return np.tile(1 - scores, (superpixels, 1))

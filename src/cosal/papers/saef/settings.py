@@ -1,4 +1,4 @@
-"""The settings of `saef`."""
+"""These are the settings of `saef`."""
 
 from collections.abc import Sequence
 from typing import Annotated, Literal, get_args
@@ -13,7 +13,7 @@ ProposalName = Literal["rrwr", "gp", "mb_plus", "mst", "milp", "attention"]
 
 class ProposalSettings(Settings):
     proposals: Annotated[tuple[ProposalName, ...], COMMA_SEPARATED] = get_args(ProposalName)
-    """The built-in saliency proposals to fuse, beside any of the user's own."""
+    """These are the built-in saliency proposals to fuse, beside any of the user's own."""
 
     def check_proposals(self, names: Sequence[str]) -> None:
         if not names and not self.proposals:
@@ -24,30 +24,30 @@ class ProposalSettings(Settings):
 
 class SaefSettings(ProposalSettings):
     features: Literal["resnet50", "dinov2"] = "dinov2"
-    """What describes a superpixel: the paper's ResNet-50 hypercolumns, or DINOv2 patch features."""
+    """A superpixel is described by the paper's ResNet-50 hypercolumns, or by DINOv2 patch features."""
     superpixels: int = Field(200, ge=10, le=1000)
     object_proposals: int = Field(350, ge=1, le=2000)
     objectness: Literal["attention", "contrast"] = "attention"
-    """What ranks object proposals: their outline's contrast alone, or that times the `attention` map inside
+    """Object proposals are ranked by their outline's contrast alone, or by that times the `attention` map inside
     them. With the second, the autoencoders also see the better proposals more often."""
     location_weight: float = Field(0.1, ge=0)
-    """The weight of Eq. 7 beside Eq. 6. The paper's is 1."""
+    """This is the weight of Eq. 7 beside Eq. 6. The paper's is 1."""
     reconstruction: bool = True
-    """Whether the autoencoders' term U is in Eq. 1."""
+    """It says whether the autoencoders' term U is in Eq. 1."""
     autoencoder_steps: int = Field(60, ge=1)
     temperature: float = Field(1.0, gt=0)
     """It divides the scores in Eq. 3."""
     lambda1: float = Field(2.0, ge=0)
-    """The weight of the co-salient object likelihood V."""
+    """This is the weight of the co-salient object likelihood V."""
     lambda2: float = Field(0.5, ge=0)
-    """The weight of smoothness B."""
+    """This is the weight of smoothness B."""
     lambda3: float = Field(0.125, ge=0)
-    """The weight of the ridge term."""
+    """This is the weight of the ridge term."""
     contrast: float = Field(14.0, ge=0)
-    """The slope of a sigmoid around the fused map's Otsu level. 0 leaves the map linear."""
+    """This is the slope of a sigmoid around the fused map's Otsu level. 0 leaves the map linear."""
     crf: bool = False
     crf_kernels: Literal["gentle", "dss"] = "gentle"
     """The paper follows DSS."""
     grabcut: bool = False
-    """Whether GrabCut makes the mask. Otherwise the map is cut at Otsu's level."""
+    """It says whether GrabCut makes the mask. Otherwise the map is cut at Otsu's level."""
     seed: int = Field(0, ge=0, lt=2**31)

@@ -1,1 +1,1 @@
-"""Self-trained CNNs, which refine the maps of SAEF: section III-B of the same paper."""
+"""Self-trained CNNs refine the maps of SAEF, in section III-B of the same paper."""

@@ -1,4 +1,4 @@
-"""SAEF followed by STCNN and the edge stages: Algorithm 1."""
+"""Run SAEF followed by STCNN and the edge stages: Algorithm 1."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -35,7 +35,7 @@ FEWEST_HEAD_STEPS = 100
 
 
 StcnnModel = dict[bytes, tuple[Map, dict[str, Any]]]
-"""Each fitted photo's refined map and details, by its digest."""
+"""It holds each fitted photo's refined map and details, by its digest."""
 
 
 class SaefStcnn:
@@ -67,7 +67,7 @@ class SaefStcnn:
         return finish(saliency, encoding, self.settings, details)
 
     def refine(self, encodings: Sequence[SaefEncoding], maps: Sequence[Map], workers: Workers) -> list[Map]:
-        """STCNN alone: train both streams on any first maps of a group, and multiply them."""
+        """Run STCNN alone: train both streams on any first maps of a group, and multiply them."""
         settings = self.settings
         both = (balanced_targets, None), (initial_targets, settings.gamma)
         streams = list(compress(both, (settings.global_stream, settings.self_paced_stream)))
@@ -111,7 +111,7 @@ class SaefStcnn:
 
 
 def _inputs(encodings: Sequence[SaefEncoding], fine_tune: bool) -> list[Array]:
-    """What the streams' networks take, for the whole group."""
+    """Return what the streams' networks take, for the whole group."""
     photos = [encoding.photo.pixels for encoding in encodings]
     if fine_tune:
         return [np.stack([resize(pixels, VGG_SHAPE) for pixels in photos])]

@@ -1,4 +1,4 @@
-"""The losses and label updates of STCNN. Maps are tensors of photos x height x width."""
+"""These are the losses and label updates of STCNN. Maps are tensors of photos x height x width."""
 
 from dataclasses import dataclass
 
@@ -11,31 +11,31 @@ PHOTO = (1, 2)
 
 @dataclass
 class Targets:
-    """What a stream should give at each pixel, and how much that pixel counts."""
+    """It says what a stream should give at each pixel, and how much that pixel counts."""
 
     values: Tensor
     weights: Tensor
 
 
 def balanced_targets(fused: Tensor) -> Targets:
-    """The Q of Eq. 13, under which the salient pixels and the rest count alike."""
+    """Return the Q of Eq. 13, under which the salient pixels and the rest count alike."""
     salient = fused > fused.mean(PHOTO, keepdim=True)
     share = salient.float().mean(PHOTO, keepdim=True)
     return Targets(fused, torch.where(salient, 1 - share, share))
 
 
 def weighted_error(predicted: Tensor, values: Tensor, weights: Tensor) -> Tensor:
-    """Eq. 13 and 15, divided by the sum of the weights."""
+    """Compute Eq. 13 and 15, divided by the sum of the weights."""
     return (weights * (predicted - values).square()).sum() / weights.sum().clamp(min=1e-6)
 
 
 def self_paced_objective(predicted: Tensor, targets: Targets, gamma: float) -> Tensor:
-    """Eq. 14, as a mean over pixels."""
+    """Compute Eq. 14, as a mean over pixels."""
     return (targets.weights * ((predicted - targets.values).square() - gamma)).mean()
 
 
 def initial_targets(fused: Tensor) -> Targets:
-    """M and V of Eq. 18 and 19. The levels are kept within the map's range, so that neither class is empty."""
+    """Return M and V of Eq. 18 and 19. The levels stay within the map's range, so that neither class is empty."""
     mean, deviation = fused.mean(PHOTO, keepdim=True), fused.std(PHOTO, correction=0, keepdim=True)
     peak = fused.amax(PHOTO, keepdim=True)
     inside = fused > torch.minimum(mean + deviation, 0.9 * peak)
@@ -44,12 +44,12 @@ def initial_targets(fused: Tensor) -> Targets:
 
 
 def estimated_mask(predicted: Tensor) -> Tensor:
-    """The M that solves Eq. 16."""
+    """Return the M that solves Eq. 16."""
     return (predicted > 0.5).float()
 
 
 def easy_pixels(predicted: Tensor, mask: Tensor, gamma: float) -> Tensor:
-    """The V of Eq. 17."""
+    """Return the V of Eq. 17."""
     return ((predicted - mask).square() < gamma).float()
 
 
@@ -64,5 +64,5 @@ def refreshed_targets(predicted: Tensor, targets: Targets, gamma: float) -> Targ
 
 
 def combine(streams: list[Tensor]) -> Tensor:
-    """The map of Eq. 12: the product of the streams."""
+    """Return the map of Eq. 12: the product of the streams."""
     return torch.stack(streams).prod(dim=0)
