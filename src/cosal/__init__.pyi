@@ -1,6 +1,7 @@
 from .api import Detector as Detector
 from .api import Model as Model
 from .api import detect as detect
+from .api import evaluate as evaluate
 from .api import export as export
 from .api import load as load
 from .api import run as run
@@ -11,4 +12,3 @@ from .core.errors import WeightsError as WeightsError
 from .core.instances import Instance as Instance
 from .core.result import Result as Result
 from .core.types import Box as Box
-from .metrics.evaluation import evaluate as evaluate

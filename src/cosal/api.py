@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
@@ -20,6 +20,7 @@ from cosal.formats.groups import find_groups, group_of
 from cosal.formats.labels import Labels
 from cosal.formats.models import Saved, arrays_digest, read_model, write_model
 from cosal.formats.registry import DEFAULT_KINDS
+from cosal.metrics.evaluation import Evaluation, score_folder
 from cosal.networks.decoding import descriptors_digest
 from cosal.runs import jobs
 from cosal.runs.guidance import Guidance, Photos, Proposals
@@ -28,6 +29,9 @@ from cosal.runs.marking import OnSkip
 from cosal.runs.methods import DEFAULT_METHOD, METHODS, LoadedMethod
 from cosal.runs.pipeline import Failure, Fitted, Pipeline, Task
 from cosal.runs.results import with_categories
+
+if TYPE_CHECKING:
+    from cosal.metrics.detection import InstanceEvaluation
 
 Location = str | PathLike[str]
 Classes = str | int | Collection[str | int]
@@ -188,6 +192,17 @@ def export(
 ) -> Summary:
     """Add formats to a finished run, as `cosal export` does."""
     return jobs.export(Path(output), Request(save, options, progress, on_skip))
+
+
+def evaluate(
+    predictions: Location, truth: Location, *, progress: Progress = ignore_progress
+) -> "Evaluation | InstanceEvaluation":
+    """Score maps or a run against a folder of true masks, or a run's instances against a COCO file."""
+    if Path(truth).is_file():
+        from cosal.runs.scoring import score_run
+
+        return score_run(Path(predictions), Path(truth))
+    return score_folder(Path(predictions), Path(truth), progress)
 
 
 def _groups(photos: Photos, guidance: Guidance) -> list[Group]:

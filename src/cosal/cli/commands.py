@@ -5,12 +5,20 @@ import sys
 import warnings
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from cosal.cli import options as o
-from cosal.cli.display import progress_bars, say, show_log_messages, show_scores, show_skipped, show_summary
+from cosal.cli.display import (
+    progress_bars,
+    say,
+    show_instance_scores,
+    show_log_messages,
+    show_scores,
+    show_skipped,
+    show_summary,
+)
 from cosal.core.errors import CosalError, UsageError
 from cosal.formats.registry import DEFAULT_KINDS
 
@@ -172,7 +180,7 @@ def review(
 @command("eval")
 def evaluate(
     predictions: Annotated[Path, typer.Argument(help="A folder of maps, or a run's output folder.")],
-    truth: Annotated[Path, typer.Argument(help="A folder of true masks, laid out in the same way.")],
+    truth: Annotated[Path, typer.Argument(help="A folder of true masks, laid out in the same way; or a COCO file.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object in place of the tables.")] = False,
     compare: Annotated[
         list[Path] | None, typer.Option(metavar="DIR", help="More predictions, for the last table and the plot.")
@@ -181,25 +189,29 @@ def evaluate(
         Path | None, typer.Option(metavar="FILE", help="Draw precision-recall curves: .png, .svg or .pdf.")
     ] = None,
 ) -> None:
-    """Score predictions against true masks."""
-    from cosal.metrics import evaluation
+    """Score predictions against true masks, or a run's instances against a COCO file."""
+    from cosal import api
     from cosal.metrics.curves import check_plot_path, plot_precision_recall
 
+    if plot and truth.is_file():
+        raise UsageError("--plot draws the curves of maps, so it needs a folder of true masks")
     if plot:
         check_plot_path(plot)
     with progress_bars("scoring") as progress:
-        first = evaluation.evaluate(predictions, truth, progress=progress)
-        others = {str(folder): evaluation.evaluate(folder, truth, progress=progress) for folder in compare or []}
-    overall = {str(predictions): first.overall} | {name: other.overall for name, other in others.items()}
+        first: Any = api.evaluate(predictions, truth, progress=progress)
+        others: dict[str, Any] = {str(each): api.evaluate(each, truth, progress=progress) for each in compare or []}
+    every = {str(predictions): first} | others
     if plot:
-        plot_precision_recall(overall, plot)
+        plot_precision_recall({name: each.overall for name, each in every.items()}, plot)
     if as_json:
         compared = {"compared": {name: other.as_dict() for name, other in others.items()}} if others else {}
         print(json.dumps(first.as_dict() | compared))
-        return
-    if len(first.groups) > 1:
-        show_scores("group", first.groups)
-    show_scores("overall", overall)
+    elif truth.is_file():
+        show_instance_scores(every)
+    else:
+        if len(first.groups) > 1:
+            show_scores("group", first.groups)
+        show_scores("overall", {name: each.overall for name, each in every.items()})
 
 
 @command()

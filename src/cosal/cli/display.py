@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from cosal.core.workers import Progress
     from cosal.formats.manifest import Skipped
     from cosal.metrics import Scores
+    from cosal.metrics.detection import InstanceEvaluation
     from cosal.runs.jobs import Summary
 
 HEADINGS = {
@@ -31,6 +32,7 @@ HEADINGS = {
     "pixel_accuracy": "acc",
     "corloc": "CorLoc",
 }
+INSTANCE_HEADINGS = {"ap": "AP", "ap50": "AP50", "precision": "precision", "recall": "recall", "f1": "F1"}
 
 MOST_REMARKS = 10
 
@@ -117,11 +119,23 @@ def show_summary(summary: "Summary", output: Path) -> None:
 
 
 def show_scores(title: str, rows: Mapping[str, "Scores"]) -> None:
-    numbers = (Column(heading, justify="right", no_wrap=True) for heading in ("images", *HEADINGS.values()))
+    _show_table(title, HEADINGS, [(name or ".", scores.images, scores) for name, scores in rows.items()])
+
+
+def show_instance_scores(runs: Mapping[str, "InstanceEvaluation"]) -> None:
+    for name, each in runs.items():
+        if each.ignores_classes:
+            say(f"{name} has none of the truth's class names, so classes are ignored")
+    for title, kind in (("boxes", "box"), ("masks", "mask")):
+        if rows := [(name, each.images, scores) for name, each in runs.items() if (scores := getattr(each, kind))]:
+            _show_table(title, INSTANCE_HEADINGS, rows)
+
+
+def _show_table(title: str, headings: Mapping[str, str], rows: Sequence[tuple[str, int, object]]) -> None:
+    numbers = (Column(heading, justify="right", no_wrap=True) for heading in ("images", *headings.values()))
     table = Table(Column(title, overflow="fold"), *numbers, box=SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for name, scores in rows.items():
-        values = (f"{getattr(scores, measure):.3f}" for measure in HEADINGS)
-        table.add_row(Text(_printable(name or ".")), str(scores.images), *values)
+    for name, images, scores in rows:
+        table.add_row(Text(_printable(name)), str(images), *(f"{getattr(scores, each):.3f}" for each in headings))
     console = Console()
     console.width = max(console.width, 100) if console.is_terminal else 200
     console.print(table)

@@ -3,25 +3,26 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field, TypeAdapter, field_validator
 
 from cosal.core.errors import UsageError, validating
 from cosal.core.instances import Instance
 from cosal.core.polygons import edge_polygons_of, has_area
 from cosal.core.records import ImageRecord
 from cosal.core.types import Array, Box, Mask, Shape
-from cosal.formats.drawings import Drawing, Outline, Patch, Schema, bounds
+from cosal.formats.drawings import Drawing, Outline, Patch, Schema, bounds, read_json
 from cosal.formats.format import Context, Format, Marked, Rendering
 from cosal.formats.images import LONGEST_SIDE
 from cosal.formats.manifest import Run
 
 POLYGON_ERROR = 0.015  # Simplified polygons may get this share of an instance's pixels wrong.
 NOT_FILLED = "its runs do not fill its image"
+_BOX = TypeAdapter(tuple[float, float, float, float], config=Schema.model_config)
 
 
 class Coco(Format):
@@ -34,14 +35,14 @@ class Coco(Format):
         return record.category
 
     def render(self, marked: Marked, context: Context) -> Rendering:
-        encode = _run_lengths if context.options.coco == "rle" else _polygons
+        encode = run_lengths if context.options.coco == "rle" else _polygons
         annotations = [
             {
-                "category": instance.category or marked.record.category,
-                "bbox": [*instance.box[:2], *instance.box.shape[::-1]],
+                "category": instance.category,
+                "bbox": coco_box(instance),
                 "area": instance.area,
                 "segmentation": encode(instance),
-                "score": round(float(instance.score), 4),
+                "score": instance.score,
             }
             for instance in marked.result.instances
         ]
@@ -53,7 +54,7 @@ class Coco(Format):
             images.append({"id": number, "file_name": image.file_name, "width": image.width, "height": image.height})
             for fragment in fragments.get(image.name, []):
                 annotation = {"id": len(annotations) + 1, "image_id": number, "iscrowd": 0, **fragment}
-                annotation["category_id"] = context.categories[annotation.pop("category", image.category)] + 1
+                annotation["category_id"] = context.categories[annotation.pop("category")] + 1
                 annotations.append(annotation)
         categories = [{"id": number + 1, "name": name} for name, number in context.categories.items()]
         about = {"info": {"description": f"Marked by cosal ({run.method})"}, "licenses": []}
@@ -62,15 +63,9 @@ class Coco(Format):
 
 def read_coco(content: object, path: Path) -> list[Drawing]:
     """Return a drawing for each annotated photo. Tools also list the photos that nobody has got to yet."""
-    with validating(f"{path}: "):
-        file = _File.model_validate(content)
-    names, outlines = {category.id: category.name for category in file.categories}, defaultdict(list)
-    ids = Counter(image.id for image in file.images)
+    file, outlines = _checked(content, path), defaultdict(list)
     for index, each in enumerate(file.annotations):
-        if ids[each.image_id] != 1:
-            cause = "an id that several images have" if ids[each.image_id] else "which is not among its images"
-            raise UsageError(f"{path}: an annotation is for image {each.image_id}, {cause}")
-        if outline := each.outline(names.get(each.category_id, each.category_id), index):
+        if outline := each.outline(file.class_of(each), index):
             outlines[each.image_id].append(outline)
     if file.annotations and not outlines:
         raise UsageError(f"label {path}: its annotations have no outline with an area, and a box is not a mask")
@@ -85,6 +80,52 @@ def read_coco(content: object, path: Path) -> list[Drawing]:
         for image in file.images
         if image.id in outlines
     ]
+
+
+class TrueObject(NamedTuple):
+    category: str
+    box: list[float]
+    """It is the left, top, width and height."""
+    mask: Instance | None
+    is_crowd: bool
+
+
+class TruePhoto(NamedTuple):
+    file_name: str
+    shape: Shape
+    objects: list[TrueObject]
+
+
+def read_truth(path: Path) -> tuple[list[TruePhoto], list[str]]:
+    """Return every photo of a file to score against, and its class names. Here a box needs no outline."""
+    file = _checked(read_json(path), path)
+    photos = {each.id: TruePhoto(each.file_name, (each.height, each.width), []) for each in file.images}
+    if not photos:
+        raise UsageError(f"{path} lists no images")
+    for each in file.annotations:
+        photo, category = photos[each.image_id], file.class_of(each)
+        if outline := each.outline(category, 0):
+            drawing = Drawing(f"{path} ({photo.file_name})", photo.shape, [outline], photo.file_name)
+            mask = drawing.instances(())[0] if outline.draw else None
+            with validating(f"{path}: bbox "):
+                box = coco_box(mask) if mask and not each.bbox else list(_BOX.validate_python(each.bbox))
+            photo.objects.append(TrueObject(category, box, mask, each.iscrowd not in (None, 0, "0")))
+    return list(photos.values()), [category.name for category in file.categories]
+
+
+def coco_box(instance: Instance) -> list[float]:
+    return [*instance.box[:2], *instance.box.shape[::-1]]
+
+
+def _checked(content: object, path: Path) -> "_File":
+    with validating(f"{path}: "):
+        file = _File.model_validate(content)
+    ids = Counter(image.id for image in file.images)
+    for each in file.annotations:
+        if ids[each.image_id] != 1:
+            cause = "an id that several images have" if ids[each.image_id] else "which is not among its images"
+            raise UsageError(f"{path}: an annotation is for image {each.image_id}, {cause}")
+    return file
 
 
 class _Image(Schema):
@@ -131,6 +172,7 @@ class _Annotation(Schema):
     category_id: str = "1"
     segmentation: list[list[float]] | _Runs = Field([])
     bbox: Any = None
+    iscrowd: Any = None
 
     @field_validator("segmentation", mode="before")
     @classmethod
@@ -166,6 +208,13 @@ class _File(Schema):
     images: list[_Image]
     annotations: list[_Annotation]
     categories: list[_Category] = Field([])
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        return {category.id: category.name for category in self.categories}
+
+    def class_of(self, annotation: _Annotation) -> str:
+        return self._names.get(annotation.category_id, annotation.category_id)
 
 
 def _decompressed(text: str) -> Array:
@@ -208,7 +257,7 @@ def _polygons(instance: Instance) -> list[list[float]]:
     return [polygon.round(1).ravel().tolist() for polygon in edge_polygons_of(instance, is_faithful)]
 
 
-def _run_lengths(instance: Instance) -> dict[str, Any]:
+def run_lengths(instance: Instance) -> dict[str, Any]:
     from pycocotools.mask import frPyObjects
 
     (height, width), (left, top, right, bottom) = instance.shape, instance.box

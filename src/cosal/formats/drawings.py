@@ -1,9 +1,11 @@
 """A drawing is one photo's outlines from a LabelMe or COCO file. This turns it into instances."""
 
+import json
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +29,13 @@ class Schema(BaseModel):
     """A part of a JSON file derives from this. Its validator is built only when a file is read."""
 
     model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True)
+
+
+def read_json(path: Path) -> object:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise UsageError(f"{path} cannot be read as JSON: {error}") from error
 
 
 class Outline(NamedTuple):

@@ -40,8 +40,8 @@ class LabelMe(Format):
         for number, instance in enumerate(marked.result.instances, 1):
             polygons = polygons_of(instance)
             common: dict[str, Any] = {
-                "label": instance.category or marked.record.category,
-                "score": round(float(instance.score), 4),
+                "label": instance.category,
+                "score": instance.score,
                 "shape_type": "polygon",
                 "group_id": number if len(polygons) > 1 else None,
                 "flags": {},

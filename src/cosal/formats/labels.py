@@ -1,6 +1,5 @@
 """Attach a user's labels to the photos, and check them all before any long work."""
 
-import json
 import os
 import re
 from collections import defaultdict
@@ -23,7 +22,7 @@ from cosal.core.types import Shape, Source
 from cosal.core.workers import Workers
 from cosal.formats.classes import ClassTable, class_key, is_value, read_class_table, with_label_categories
 from cosal.formats.coco import read_coco
-from cosal.formats.drawings import Drawing
+from cosal.formats.drawings import Drawing, read_json
 from cosal.formats.groups import Skip, is_image, walk
 from cosal.formats.labelme import read_labelme
 from cosal.formats.masks import read_label_mask
@@ -104,11 +103,8 @@ class LabelReader:
 
     def _match_drawings(self, file: Path, below: PurePosixPath) -> list[LabelMatch]:
         index, own_name = self._index, str(below.with_suffix(""))
-        try:
-            text = file.read_bytes()
-            content = json.loads(text) if text or index.mirrored(own_name, str(file)) else None
-        except (OSError, ValueError, RecursionError) as error:
-            raise UsageError(f"{file} cannot be read as JSON: {error}") from error
+        is_unrelated = file.is_file() and not file.stat().st_size and not index.mirrored(own_name, str(file))
+        content = None if is_unrelated else read_json(file)
         if isinstance(content, dict) and "shapes" in content:
             drawing = read_labelme(content, file)
             record = index.mirrored(own_name, drawing.origin)

@@ -46,7 +46,8 @@ class Cutouts(Format):
         if options.cutout_format == "webp":  # Lossless, and set for speed: photos hardly shrink with more effort.
             cutout.save(file, "webp", icc_profile=profile, lossless=True, exact=True, method=0, quality=10)
             return file.getvalue()
-        png = to_png(np.asarray(cutout))  # OpenCV is three times as fast as Pillow here, but writes no profile.
+        # Pillow takes twice as long on a large photo, and OpenCV refuses any profile with a flaw.
+        png = to_png(np.asarray(cutout))
         if profile:
             putchunk(file, b"iCCP", b"ICC Profile\0\0" + zlib.compress(profile))
         return png[:PNG_HEADER] + file.getvalue() + png[PNG_HEADER:]

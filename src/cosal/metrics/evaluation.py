@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 from itertools import islice
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from cosal.core.errors import UsageError
-from cosal.core.workers import Progress, Workers, ignore_progress
+from cosal.core.workers import Progress, Workers
 from cosal.formats.groups import find_counterparts, find_groups
 from cosal.formats.layout import MANIFEST
 from cosal.formats.masks import read_map, read_mask
@@ -25,13 +24,10 @@ class Evaluation:
         return {**self.overall.as_dict(), "groups": groups}
 
 
-def evaluate(
-    predictions: str | PathLike[str], truth: str | PathLike[str], *, progress: Progress = ignore_progress
-) -> Evaluation:
+def score_folder(predictions: Path, truth: Path, progress: Progress) -> Evaluation:
     """Score every mask below `truth`. `predictions` mirrors it with maps, or is a run's output folder."""
-    predictions, truth = Path(predictions), Path(truth)
     if not truth.is_dir():
-        raise UsageError(f"{truth} is not a folder")
+        raise UsageError(f"{truth} is neither a folder of masks nor a COCO file")
     groups = find_groups([truth])
     records = [record for group in groups for record in group.records]
     names = [record.name for record in records]
