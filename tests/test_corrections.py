@@ -46,7 +46,12 @@ def reviewing(out):
             elif action == "unlock":
                 corrections.release(name, version)
             else:
-                corrections.correct(name, version, lambda mask: mask & (action == "accept"))
+                changes = {
+                    "accept": np.copy,
+                    "absent": np.zeros_like,
+                    "brush": lambda mask: mask | np.eye(360, 480, 400, bool),
+                }
+                corrections.correct(name, version, changes[action])
             return corrections.card(name)
 
         yield step
@@ -125,6 +130,8 @@ def test_a_correction_follows_its_photo_through_names_and_tags(photos, out, fast
     for old, new in (("0", "swap"), ("1", "0"), ("swap", "1")):
         (photos / f"cups/{old}.png").rename(photos / f"cups/{new}.png")
     assert states() == {"cups/0": False, "cups/1": True}
+    assert [read_mask(out / f"labels/cups/{name}.png").any() for name in "01"] == [False, True]
+    assert not (out / "corrections").exists()
     (photos / "cups/1.png").rename(photos / "cups/new.png")
     (photos / "cups").rename(photos / "mugs")
     assert states() == {"mugs/0": False, "mugs/new": True}
@@ -198,3 +205,50 @@ def test_under_a_saved_model_unlocking_brings_back_that_models_result(riders, fa
     with reviewing(tmp_path / "out") as step:
         step("1", "unlock")
     assert jaccard(read_mask(tmp_path / "out/masks/1.png"), riders[1][1]["cat"]) > 0.85
+
+
+def write_coco(path, names):
+    images = [{"id": name, "file_name": f"cups/{name}.png", "height": 360, "width": 480} for name in names]
+    square = [[100, 100, 300, 100, 300, 300, 100, 300]]
+    annotations = [{"image_id": name, "category_id": 1, "segmentation": square} for name in names]
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(
+        json.dumps({"images": images, "annotations": annotations, "categories": [{"id": 1, "name": "mug"}]})
+    )
+
+
+def test_steps_hold_while_the_label_beneath_is_unchanged_and_keep_its_class(photos, fast, tmp_path, caplog):
+    def states(**options):
+        images = cosal.run(photos, tmp_path, fast, save="masks,yolo,coco", **options).images
+        assert {instance.category for image in images for instance in image.instances} == {"mug"}
+        return [image.labelled for image in images[:2]]
+
+    write_coco(tmp_path / "labels/all.json", "01")
+    assert states(labels=tmp_path / "labels") == [True, True]
+    with reviewing(tmp_path) as step:
+        step("cups/0", "brush")
+        step("cups/1", "unlock")
+    stroked = read_mask(tmp_path / "corrections/cups/0.png")
+    assert states() == [True, False]
+    (tmp_path / "labels").rename(tmp_path / "away")
+    states()
+    (tmp_path / "away").rename(tmp_path / "labels")
+    (tmp_path / "labels/all.json").unlink()
+    write_coco(tmp_path / "labels/more.json", "210")
+    assert states(labels=tmp_path / "labels") == [True, False]
+    assert np.array_equal(read_mask(tmp_path / "masks/cups/0.png"), stroked)
+    (tmp_path / "labels/more.json").write_text((tmp_path / "labels/more.json").read_text().replace("300", "310"))
+    assert states() == [True, True]
+    assert "corrections/cups/0.png is no longer used" in caplog.text
+
+
+def test_undoing_an_unlock_brings_its_class_back(photos, fast, tmp_path):
+    write_coco(tmp_path / "labels/all.json", "0")
+    cosal.run(photos, tmp_path, fast, save="yolo,coco")
+    with reviewing(tmp_path) as step:
+        step("cups/0", "unlock")
+    assert cosal.run(photos, tmp_path, fast).images[0].category == "cups"
+    with reviewing(tmp_path) as step:
+        step("cups/0", "undo")
+    assert json.loads((tmp_path / "coco.json").read_text())["categories"] == [{"id": 1, "name": "mug"}]
+    assert [image.category for image in cosal.export(tmp_path, "yolo").images] == ["mug"] * 4

@@ -275,7 +275,9 @@ def test_photos_that_are_out_of_reach_are_named_and_keep_their_outputs(
 ):
     link, drive = photos / ("b/2.png" if "photo" in how else "b"), tmp_path / "drive"
     link.symlink_to(link.rename(drive))
-    call = ["run", photos, "-o", out, "--save", f"{SAVE},yolo"]
+    (tmp_path / "labels/b").mkdir(parents=True)
+    (tmp_path / "labels/b/2.json").write_text('{"shapes": [], "imageHeight": 360, "imageWidth": 480}')
+    call = ["run", photos, "-o", out, "--save", f"{SAVE},yolo", "--labels", tmp_path / "labels"]
     assert command(*call).returncode == 0
     before = contents(out)
     with monkeypatch.context() as patch:
@@ -309,7 +311,7 @@ def test_photos_that_are_out_of_reach_are_named_and_keep_their_outputs(
     assert "4 finished before" in command(*call).stderr
     assert contents(out) == before
     link.unlink()
-    assert command(*call).returncode == 0
+    assert command(*call[:-2]).returncode == 0
     assert not (out / "masks" / "b" / "2.png").exists()
 
 
@@ -366,6 +368,14 @@ def test_an_export_after_the_photos_have_moved_names_each_once_and_writes_nothin
     assert done.stderr.endswith("0 without the object, 4 with outputs missing or out of date\n")
 
 
+def test_an_export_names_the_photos_that_its_files_no_longer_fit(photos, out, fast, cups, save):
+    cosal.run(photos, out, fast, save="labelme")
+    save(cups[0][0][::-1], photos / "a/1.png")
+    (photos / "b/1.png").unlink()
+    reasons = {Path(each.path).parent.name: each.reason for each in cosal.export(out, "coco").skipped}
+    assert ("has changed" in reasons.pop("a"), "labelme" in reasons.pop("b"), reasons) == (True, True, {})
+
+
 @pytest.mark.parametrize("name", ["results.csv", "masks/a/1.png"])
 def test_a_file_that_another_program_holds_open_is_named_and_follows_later(
     name, photos, out, fast, monkeypatch, tmp_path
@@ -397,7 +407,7 @@ def test_a_damaged_ledger_is_named_in_one_line_or_does_no_harm(photos, out, fast
     whole, refused = (out / ".cosal/ledger.sqlite").read_bytes(), 0
     cosal.export(shutil.copytree(out, tmp_path / "sound"), "masks,maps")
     holes = [whole[:start] + bytes(2000) + whole[start + 2000 :] for start in range(0, len(whole) - 2000, 4096 + 700)]
-    for number, content in enumerate([whole[: len(whole) // 2], b"text" * 500, *holes]):
+    for number, content in enumerate([whole[: len(whole) // 2], b"text" * 500, b"", *holes]):
         copy = shutil.copytree(out, tmp_path / f"copy {number}")
         (copy / ".cosal/ledger.sqlite").write_bytes(content)
         done = command("export", copy, "--save", "masks,maps")

@@ -6,6 +6,7 @@ a finished run, one that was stopped after three photos, a reviewed one, and thr
 
 import json
 import shlex
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -78,7 +79,23 @@ def test_corrections_belong_to_their_photos_content(release, fast):
     Image.open("photos/cup-1.png").rotate(180).save("photos/cup-1.png")
     Path("photos/cup-2.png").rename("photos/renamed.png")
     assert labelled(cosal.run("photos", "reviewed", fast)) == ["cup-6", "renamed"]
+    labels[Path("reviewed/labels/renamed.png")] = labels.pop(Path("reviewed/labels/cup-2.png"))
     assert files(Path("reviewed/labels")) == labels
+
+
+def test_a_data_set_outlives_its_photos(release):
+    shutil.rmtree("photos")
+    cosal.export("finished", "csv")
+    assert sorted(len(load_yolo(Path("finished/yolo"), split)) for split in ("train", "val")) == [1, 5]
+
+
+def test_a_label_with_classes_stays_as_it_was_read(release):
+    """The run may have chosen a class that this file lacks, and its ledger does not say."""
+    Path("reviewed/labels/cup-6.png").unlink()
+    shapes = [{"label": "plate", "shape_type": "rectangle", "points": [[9, 9], [99, 99]]}]
+    Path("reviewed/labels/cup-6.json").write_text(json.dumps({"shapes": shapes, "imageHeight": 360, "imageWidth": 480}))
+    for _ in range(2):
+        assert not cosal.export("reviewed", "csv").images[5].present
 
 
 @pytest.mark.parametrize("model", ["fast", "best", "labelled"])

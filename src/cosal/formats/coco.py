@@ -1,5 +1,6 @@
 """Read and write COCO files."""
 
+import hashlib
 import json
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -64,9 +65,11 @@ class Coco(Format):
 def read_coco(content: object, path: Path) -> list[Drawing]:
     """Return a drawing for each annotated photo. Tools also list the photos that nobody has got to yet."""
     file, outlines = _checked(content, path), defaultdict(list)
+    digests: dict[str, Any] = defaultdict(hashlib.sha256)
     for index, each in enumerate(file.annotations):
         if outline := each.outline(file.class_of(each), index):
             outlines[each.image_id].append(outline)
+            digests[each.image_id].update(ascii((outline.category, each.segmentation)).encode())
     if file.annotations and not outlines:
         raise UsageError(f"label {path}: its annotations have no outline with an area, and a box is not a mask")
     return [
@@ -76,6 +79,7 @@ def read_coco(content: object, path: Path) -> list[Drawing]:
             outlines[image.id],
             image.file_name,
             str(image.extra.get("name") or "") if isinstance(image.extra, dict) else "",
+            digests[image.id].hexdigest(),
         )
         for image in file.images
         if image.id in outlines

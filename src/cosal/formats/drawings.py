@@ -57,6 +57,8 @@ class Drawing:
     """This is the path that its file gives for the photo."""
     original_name: str = ""
     """Roboflow records what the photo was called before the upload."""
+    digest: str = ""
+    """In a file of several drawings, this hashes its own share."""
 
     def instances(self, chosen: Collection[str]) -> list[Instance]:
         """Return the instances whose class keys are `chosen`, or else all. An eraser cuts what was drawn before it."""

@@ -84,6 +84,8 @@ class Rendering(NamedTuple):
     """This is the photo's share of the format's summary, as JSON values."""
     failure: str | None = None
     """It says why some files are lacking. Their earlier versions stay, and no other format is touched."""
+    reuses: str | None = None
+    """If just this file is lacking, an earlier one with its extension may take its place."""
 
 
 class Format:

@@ -31,8 +31,8 @@ class LabelMe(Format):
     def path(self, record: ImageRecord, context: Context) -> str:
         return f"labelme/{record.name}.json"
 
-    def depends_on(self, record: ImageRecord, context: Context) -> list[str]:
-        return [record.category, self._way_to_photo(record, context)]
+    def depends_on(self, record: ImageRecord, context: Context) -> list[object]:
+        return [record.category, self._way_to_photo(record, context), record.path and record.path.exists()]
 
     def content(self, marked: Marked, context: Context) -> bytes:
         marked.check_photo()

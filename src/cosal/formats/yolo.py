@@ -45,8 +45,8 @@ class Yolo(Format):
         photo = f"yolo/images/{label.removeprefix('yolo/labels/').removesuffix('.txt')}.jpg"
         try:
             return Rendering(files | {photo: to_jpeg(marked.pixels, 95)})
-        except UnreadableImageError as error:  # An earlier copy of the photo still gets the right label.
-            return Rendering(files, failure=error.reason)
+        except UnreadableImageError as error:
+            return Rendering(files, failure=error.reason, reuses=photo)
 
     def summarize(self, run: Run, fragments: Mapping[str, Any], context: Context) -> bytes:
         import yaml

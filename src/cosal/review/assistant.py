@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from cosal.core.errors import UnreadableImageError, UsageError
 from cosal.core.records import Group, ImageRecord
@@ -19,13 +19,11 @@ from cosal.core.types import Array, Pixels
 from cosal.core.workers import usable_cores
 from cosal.formats.changes import check_unchanged
 from cosal.formats.photos import read_photo
+from cosal.networks.sam import Sam
 from cosal.review.corrections import Corrections
 from cosal.review.predictor import ENCODINGS, Predictor
 from cosal.runs.folder import RunFolder
 from cosal.runs.pipeline import Failure
-
-if TYPE_CHECKING:
-    from cosal.networks.sam import Sam
 
 EDITING_SIDE = 2048
 EMBEDDINGS = 8  # So many are remembered, in about 130 MB.
@@ -116,15 +114,9 @@ class Assistant:
             if chore == self.corrections.follower.settle:
                 settled = time.monotonic()
 
-    def _load_sam(self) -> "Sam":
+    def _load_sam(self) -> Sam:
         if self._sam is None:
             with self._embedding_lock:
-                import torch
-
-                from cosal.networks.sam import Sam
-
-                # The other half stays free for clicks while the next photo is embedded.
-                torch.set_num_threads(max(1, usable_cores() // 2))
                 self._sam = self._sam or Sam(self._placement)
         return self._sam
 

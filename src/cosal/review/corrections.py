@@ -15,14 +15,15 @@ from cosal.core.records import Group, Label
 from cosal.core.types import Mask
 from cosal.core.workers import Workers
 from cosal.review.drafts import Draft, sketch_of
+from cosal.review.editing import with_classes_of
 from cosal.review.follower import Follower
 from cosal.runs.folder import RunFolder
 from cosal.runs.history import History, Results, Step
 from cosal.runs.inputs import adopt_label_files, packed_label
 from cosal.runs.jobs import Request, Summary, export_from
-from cosal.runs.label_files import save_label
+from cosal.runs.label_writing import save_label
 from cosal.runs.plan import grouped
-from cosal.runs.records import Packed, StoredRecord, StoredResult
+from cosal.runs.records import Packed, StoredRecord, StoredResult, unpacked
 
 NOTICEABLE = 0.95  # A photo has changed if its masks before and after agree less than this.
 
@@ -114,9 +115,14 @@ class Corrections:
             with self._ledger.transaction():
                 after = before
                 if before is None or (mask != old).any():  # An unchanged label keeps its file and its instances.
-                    packed = packed_label(mask, record, shown.shape)
+                    label: Label | Mask = mask
+                    if before and before.has_names:
+                        label = with_classes_of(
+                            mask, unpacked(record, before, True, self._ledger.blob).result.instances
+                        )
+                    packed = packed_label(label, record, shown.shape)
                     file = hashlib.sha256(packed.blobs[packed.result.mask]).hexdigest()
-                    after = replace(self._ledger.store(packed), label_file=file)
+                    after = replace(self._ledger.store(packed), label_digest=file)
                 self._set_label(name, after, history.taking(Step({name: before}, {name: after})))
             self.follower.follow([name])
             return self.version(name)
@@ -237,6 +243,8 @@ class Corrections:
         with self._ledger.transaction():
             self._ledger.photo_histories.set(name, history)
             self._folder.update(name, labelled=label, predicted=predicted, voids_group=True)
+            if label and label.has_names:
+                self._folder.name_classes()
             save_label(self._ledger, record, label)
 
     def _set_predictions(self, group: str, results: Results, history: History) -> None:

@@ -1,11 +1,15 @@
 """Change a mask by a click, a box or a brush stroke. Points are x and y, from 0 to 1."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 import cv2
 import numpy as np
 
+from cosal.core.instances import Instance, connected_instances
 from cosal.core.maps import reduced, resize, resize_mask
+from cosal.core.records import Label
 from cosal.core.types import Array, Mask
 
 Mode = Literal["add", "remove", "only"]
@@ -46,6 +50,16 @@ def with_stroke(mask: Mask, points: Array, radius: float, mode: Mode) -> Mask:
     width = max(1, round(2 * radius * max(mask.shape)))
     cv2.polylines(page, [np.vstack([path, path[-1]])], False, int(mode != "remove"), min(width, 32767))
     return page.view(bool)
+
+
+def with_classes_of(mask: Mask, earlier: Sequence[Instance]) -> Label:
+    """Give each connected component the class of the earlier instance that it overlaps most."""
+
+    def category_of(component: Instance) -> str:
+        inside = component.mask
+        return max(earlier, key=lambda each: int(np.count_nonzero(inside[each.box.window] & each.crop))).category
+
+    return Label.of(mask, [replace(each, category=category_of(each)) for each in connected_instances(mask)[0]])
 
 
 def _is_speck(side: Mask) -> Mask:

@@ -32,9 +32,10 @@ class Follower:
             names, self._unsettled = self._unsettled, set()
             if not names:
                 return
-            splits = exporter.context.splits
+            earlier = exporter.context
             exporter.assign_splits()
-            names |= {name for name, _ in splits.items() ^ exporter.context.splits.items()}
+            if exporter.context is not earlier:  # The classes or the splits have changed.
+                names = set(folder.records)
             due = exporter.due(folder.records[name] for name in names)
         for record, kinds in due:
             with self._lock:

@@ -80,7 +80,9 @@ class Database:
         return self._tables[-1]
 
     def damaged(self) -> UsageError:
-        return UsageError(f"{self.path} is damaged: choose another output folder, and copy any labels there")
+        return UsageError(
+            f"{self.path} is damaged: choose another output folder, and copy your labels and corrections there"
+        )
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:

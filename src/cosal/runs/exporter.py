@@ -4,6 +4,7 @@ import errno
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from cosal.core.errors import UsageError
 from cosal.core.workers import FULL_SIZE_PIXELS, Progress, Workers, ignore_progress
@@ -121,9 +122,10 @@ class Exporter:
         with self._ledger.transaction():
             if exports != record.exports:  # After a crash, files of a newer recipe must not pass for the older one's.
                 self._folder.update(name, exports=dict(exports))
-            for kind, (files, fragment, failure) in renderings.items():
+            for kind, rendering in renderings.items():
+                files, fragment, failure, _ = self._completed(name, kind, rendering)
                 try:
-                    for path, content in (files if failure else self._files.changes(name, kind, files)).items():
+                    for path, content in ({} if failure else self._files.changes(name, kind, files)).items():
                         self._files.put(name, kind, path, content)
                 except OSError as error:
                     failure = _why_unwritten(error)
@@ -187,6 +189,14 @@ class Exporter:
 
     def warnings(self, run: Run) -> list[str]:
         return [text for kind in self._folder.plan.exports.kinds for text in FORMATS[kind].warnings(run, self.context)]
+
+    def _completed(self, name: str, kind: str, rendering: Rendering) -> Rendering:
+        """Mend a failed rendering with the earlier file that it can reuse, if there is one."""
+        for path in self._files.of(name, kind) if rendering.reuses else ():
+            if rendering.reuses and Path(path).suffix == Path(rendering.reuses).suffix:
+                with suppress(OSError):
+                    return Rendering({**rendering.files, rendering.reuses: (self._folder.root / path).read_bytes()})
+        return rendering
 
     def _context(self, plan: Plan, records: Iterable[StoredRecord]) -> Context:
         splits = {

@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from cosal.core.errors import UsageError
+from cosal.core.records import Label
+from cosal.formats.classes import with_label_categories
 from cosal.formats.format import Marked
-from cosal.formats.layout import STATE
+from cosal.formats.layout import MANIFEST, STATE
 from cosal.formats.names import absolute
 from cosal.runs.ledger import Ledger
 from cosal.runs.migration import migrate_format_1
-from cosal.runs.plan import Plan
+from cosal.runs.plan import Plan, categories_of, grouped
 from cosal.runs.records import StoredRecord, unpacked
 
 
@@ -23,7 +25,8 @@ def open_folder(root: Path, must_hold_run: bool = False) -> Iterator["RunFolder"
     if root.exists() and not root.is_dir():
         raise UsageError(f"{root} is a file, not a folder")
     no_run = UsageError(f"{root} holds no run: give the folder that `cosal run -o` wrote")
-    if must_hold_run and not (root / STATE).is_dir():
+    had_state = (root / STATE).is_dir()
+    if must_hold_run and not had_state:
         raise no_run
     try:
         ledger = Ledger(root)
@@ -35,6 +38,8 @@ def open_folder(root: Path, must_hold_run: bool = False) -> Iterator["RunFolder"
             if ledger.create_tables() == 1:
                 migrate_format_1(ledger)
             folder = RunFolder(ledger)
+        if had_state and not folder.holds_run and (root / MANIFEST).exists():
+            raise ledger.damaged()
         if must_hold_run and not folder.holds_run:
             raise no_run
         yield folder
@@ -115,6 +120,22 @@ class RunFolder:
         with self.ledger.transaction():
             self.ledger.images.set(name, record)
         return record
+
+    def name_classes(self) -> None:
+        """Bring each group's class and the plan's list of classes in line with the labels, which may have changed."""
+
+        def with_names(record: StoredRecord) -> StoredRecord:
+            if not (record.labelled and record.labelled.has_names):
+                return record
+            result = self.marked(record).result
+            return replace(record, label=Label(result.mask_png, result.present, tuple(result.instances)))
+
+        groups = with_label_categories(grouped(list(map(with_names, self.in_order()))))
+        with self.ledger.transaction():
+            for record in (record for group in groups for record in group.records):
+                if record.category != self.records[record.name].category:
+                    self.update(record.name, category=record.category)
+            self.ledger.set_plan(replace(self.plan, categories=categories_of(self.records.values())))
 
     def marked(self, record: StoredRecord) -> Marked:
         assert record.result

@@ -31,11 +31,16 @@ class Guidance:
         folders = self.paths()
         return lambda folder: folder.resolve() in folders or holds_outputs(folder)
 
-    def attach(self, groups: Sequence[Group], skip: Skip = holds_outputs) -> list[Group]:
-        """Give each photo its proposals and its label. `skip` prunes the folders and files that are no labels."""
-        attached = with_proposals(groups, self.proposals) if self.proposals else list(groups)
+    def attach(self, groups: Sequence[Group]) -> list[Group]:
+        return self.with_labels(self.with_proposals(groups))
+
+    def with_proposals(self, groups: Sequence[Group]) -> list[Group]:
+        return with_proposals(groups, self.proposals) if self.proposals else list(groups)
+
+    def with_labels(self, groups: Sequence[Group], skip: Skip = holds_outputs) -> list[Group]:
+        """Give each photo its label. `skip` prunes the folders and files that are no labels."""
         if self.labels is not None:
-            return with_labels(attached, self.labels, self.label_class, skip)
+            return with_labels(groups, self.labels, self.label_class, skip)
         if self.label_class:
             raise UsageError("a label class was chosen, but no labels were given")
-        return attached
+        return list(groups)

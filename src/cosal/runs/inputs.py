@@ -16,10 +16,10 @@ from cosal.formats.layout import FOLDERS, LABELS, STATE, holds_outputs
 from cosal.runs.folder import RunFolder
 from cosal.runs.guidance import Guidance
 from cosal.runs.label_files import LabelSurvey
-from cosal.runs.plan import categories_of, grouped
+from cosal.runs.plan import grouped
 from cosal.runs.records import Packed, StoredRecord
 from cosal.runs.results import labelled_result
-from cosal.runs.survey import survey
+from cosal.runs.survey import survey, with_unreachable
 
 
 def find_inputs(inputs: Sequence[Path], root: Path, guidance: Guidance) -> list[Group]:
@@ -43,12 +43,15 @@ def with_all_labels(
     """Return the records with their labels attached. Those in the run's own folder come before those of the call."""
     own = folder.root / LABELS
     are_given = isinstance(guidance.labels, str | PathLike) and Path(guidance.labels).resolve() == own.resolve()
-    if are_given:
-        _check_own_labels(groups, folder, guidance)
-    groups = (Guidance(proposals=guidance.proposals) if are_given else guidance).attach(groups)
     earlier = {record.name: record for record in folder.in_order()} if folder.holds_run else {}
-    found = survey([record for group in groups for record in group.records], earlier, inputs, progress)
-    records = {record.name: record for record in found}
+    found = [record for group in guidance.with_proposals(groups) for record in group.records]
+    found = with_unreachable(found, earlier, inputs)
+    if are_given:
+        _check_own_labels(grouped(found), folder, guidance)
+    else:
+        labelled = {record.name: record for group in guidance.with_labels(grouped(found)) for record in group.records}
+        found = [labelled[record.name] for record in found]
+    records = {record.name: record for record in survey(found, earlier, progress)}
     labels = LabelSurvey(folder.ledger, records, earlier, guidance.label_class, are_given)
     return _attached(records, labels.read(labels.labels)), labels
 
@@ -58,28 +61,23 @@ def adopt_label_files(folder: RunFolder) -> None:
     ledger = folder.ledger
     records = {record.name: record for record in folder.in_order()}
     labels = LabelSurvey(ledger, records, records, folder.plan.label_class)
-    files = {name: record.labelled and record.labelled.label_file for name, record in records.items() if record.result}
-    new = {
-        name: each for name, each in labels.labels.items() if files.get(name, "") not in ("", each.binding.file_digest)
+    files = {
+        name: record.labelled and record.labelled.label_digest for name, record in records.items() if record.result
     }
+    new = {name: each for name, each in labels.labels.items() if files.get(name, "") not in ("", each.binding.digest)}
     gone = [name for name, file in files.items() if file and name not in labels.labels]
     if unmarked := [records[name].given for name in gone if not records[name].predicted]:
         raise UsageError(f"the label of {unmarked[0]} has gone since the run: repeat the run's command first")
+    read = labels.read(new)
+    labels.store()
     with ledger.transaction():
-        labels.store()
         for name in gone:
             folder.update(name, labelled=None, voids_group=True)
-        for record in _attached(records, labels.read(new)) if new else ():
-            if record.label and record.result:
-                stored = ledger.store(packed_label(record.label, record, record.result.shape))
-                stored = replace(stored, label_file=new[record.name].binding.file_digest)
-                folder.update(record.name, labelled=stored, voids_group=True)
-            if record.category != records[record.name].category:
-                folder.update(record.name, category=record.category)
-        if new or gone:
-            results = filter(None, (record.labelled for record in folder.records.values()))
-            named = {instance.category for result in results for instance in result.instances}
-            ledger.set_plan(replace(folder.plan, categories=categories_of(folder.records.values(), named)))
+        for name, label in read.items():
+            if found := records[name].result:
+                stored = ledger.store(packed_label(label, records[name], found.shape))
+                folder.update(name, labelled=replace(stored, label_digest=new[name].binding.digest), voids_group=True)
+        folder.name_classes()
 
 
 def packed_label(label: Label | Mask, record: ImageRecord, shape: Shape) -> Packed:
@@ -100,4 +98,4 @@ def _check_own_labels(groups: Sequence[Group], folder: RunFolder, guidance: Guid
     ours = {(folder.root / each.file).resolve() for each in bindings if each.is_ours}
     own = folder.root / LABELS
     if not ours or not own.is_dir() or any(path.resolve() not in ours for path in label_files(own)):
-        replace(guidance, proposals=None).attach(groups, lambda path: path.resolve() in ours)
+        guidance.with_labels(groups, lambda path: path.resolve() in ours)

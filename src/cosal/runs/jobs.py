@@ -1,5 +1,6 @@
 """A run takes many groups from files to files, and goes on where an earlier one stopped."""
 
+import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -7,8 +8,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from cosal.core.errors import UnreadableImageError
 from cosal.core.extras import require
-from cosal.core.workers import Progress, ignore_progress
+from cosal.core.workers import Progress, Workers, ignore_progress
+from cosal.formats.changes import check_unchanged
 from cosal.formats.manifest import ImageRow, Skipped
 from cosal.formats.names import absolute
 from cosal.networks.weights import weights_digest
@@ -20,6 +23,7 @@ from cosal.runs.marking import Marking, OnSkip
 from cosal.runs.methods import LoadedMethod
 from cosal.runs.pipeline import Fitted, Pipeline
 from cosal.runs.plan import Plan, categories_of, check_continues, fingerprint, grouped
+from cosal.runs.records import StoredRecord
 
 
 @dataclass(frozen=True)
@@ -65,8 +69,6 @@ def run(
         groups, settings = grouped(records), method.settings.model_dump(mode="json")
         method.check(grouped([record for record in records if not record.is_unreachable]) or groups)
         recipe = [version("cosal"), weights_digest(), method.name, settings, fitted and fitted.digest]
-        named = {each.category for record in records if record.label for each in record.label.instances}
-        named |= {each.category for r in records if r.is_unreachable and r.labelled for each in r.labelled.instances}
         plan = Plan(
             method.name,
             settings,
@@ -75,7 +77,7 @@ def run(
             root.resolve(),
             tuple(record.name for record in records),
             {group.name: fingerprint(group, recipe) for group in groups},
-            categories_of(records, named),
+            categories_of(records),
             tuple(guidance.label_class),
         )
         if folder.holds_run:
@@ -91,11 +93,12 @@ def run(
         exporter.begin(plan, records)
         on_skip = cache(request.on_skip)  # A photo is named as soon as it fails, and not again at the end.
         marking = Marking(
-            folder, exporter, records, {name: each.binding.file_digest for name, each in labels.labels.items()}
+            folder, exporter, records, {name: each.binding.digest for name, each in labels.labels.items()}
         )
         marked = marking.run(engine, fitted, method.learns_from_labels and not fitted, request.progress, on_skip)
         if marked:
             folder.ledger.drop_unused_blobs()
+        folder.name_classes()
         summary = _finish(folder, exporter, replace(request, on_skip=on_skip))
         reached = sum(not record.is_unreachable for record in records)
         return replace(summary, marked=marked, finished_before=reached - marked)
@@ -113,13 +116,28 @@ def export_from(folder: RunFolder, exporter: Exporter, request: Request) -> Summ
     exporter.check(replace(folder.plan, exports=exports), folder.in_order())
     adopt_label_files(folder)
     exporter.set_exports(exports)
-    return _finish(folder, exporter, request)
+    return _finish(folder, exporter, request, _changed_photos(folder, request.progress))
 
 
-def _finish(folder: RunFolder, exporter: Exporter, request: Request) -> Summary:
+def _changed_photos(folder: RunFolder, progress: Progress) -> list[Skipped]:
+    """Return the photos that their results no longer fit. A missing one may only have moved."""
+
+    def check(record: StoredRecord) -> Skipped | None:
+        try:
+            check_unchanged(record)
+        except UnreadableImageError as error:
+            return Skipped(record.given, error.reason)
+        return None
+
+    present = [record for record in folder.in_order() if record.result and os.access(record.source, os.R_OK)]
+    return list(filter(None, Workers(progress).map("checking", check, present)))
+
+
+def _finish(folder: RunFolder, exporter: Exporter, request: Request, changed: Sequence[Skipped] = ()) -> Summary:
     exporter.refresh(request.progress)
     done = exporter.publish()
-    skipped = [*done.skipped, *exporter.locked]
+    named = {photo.path for photo in done.skipped}
+    skipped = [*done.skipped, *(photo for photo in changed if photo.path not in named), *exporter.locked]
     for photo in skipped:
         request.on_skip(photo)
     kept = [folder.root / path for path in folder.ledger.files.kept]

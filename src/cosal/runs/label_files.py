@@ -1,32 +1,27 @@
-"""The labels in a run's own folder belong to their photos' content. A review writes some, and never touches another."""
+"""The labels in a run's own folder belong to their photos' content."""
 
 import logging
-import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import chain, count
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
-from cosal.core.errors import UnreadableImageError, UsageError
-from cosal.core.files import write_atomically
+from cosal.core.errors import UsageError
+from cosal.core.instances import connected_instances
 from cosal.core.maps import from_png
-from cosal.core.method import Photo
 from cosal.core.records import ImageRecord, Label
 from cosal.core.workers import Workers
-from cosal.formats.changes import check_unchanged
+from cosal.formats.drawings import Drawing
 from cosal.formats.images import content_digest
 from cosal.formats.labels import LabelMatch, LabelReader, label_files
 from cosal.formats.layout import CORRECTIONS, LABELS
-from cosal.formats.photos import read_photo
+from cosal.runs.label_writing import follow_renames, pixels_digest
 from cosal.runs.ledger import Binding, Ledger
 from cosal.runs.plan import grouped
-from cosal.runs.records import StoredRecord, StoredResult
+from cosal.runs.records import StoredRecord
 
 Records = Mapping[str, StoredRecord]
-
-DIGEST_SIDE = 640
 
 
 @dataclass(frozen=True)
@@ -47,6 +42,7 @@ class LabelSurvey:
         self._ledger, self._records, self._earlier = ledger, records, earlier
         self._chosen, self._are_given = chosen, are_given
         self._bindings: dict[str, Binding] = {}
+        self._earlier_names = lru_cache(1)(self._match_earlier)
         rivals: dict[str, dict[str, BoundLabel]] = defaultdict(dict)
         for folder in (ledger.root / LABELS, ledger.root / CORRECTIONS):
             for file in label_files(folder) if folder.is_dir() else ():
@@ -62,52 +58,60 @@ class LabelSurvey:
         }
         read = {record.name: label for record, label in self._reader.read(theirs).items()} if theirs else {}
         ours = [name for name in names if name not in read]
-        files = [self._ledger.root / self.labels[name].binding.file for name in ours]
-        return read | dict(zip(ours, Workers().quietly(_read_own, files), strict=True))
+        bindings = [self.labels[name].binding for name in ours]
+        return read | dict(zip(ours, Workers().quietly(partial(_read_own, self._ledger.root), bindings), strict=True))
 
     def store(self) -> None:
+        """Keep the bindings. Those of missing files stay too, since a file may come back."""
         table = self._ledger.bindings
         with self._ledger.transaction():
-            for key, old in list(table.rows.items()):
-                # A correction that was moved away and comes back is still bound to its photo.
-                if key not in self._bindings and not old.is_ours:
-                    table.set(key, None)
             for key, binding in self._bindings.items():
                 if table.rows.get(key) != binding:
                     table.set(key, binding)
+        follow_renames(self._ledger)
 
     def _labels_in(self, file: Path, folder: Path) -> Iterator[tuple[str, BoundLabel]]:
-        path, digest = file.relative_to(self._ledger.root).as_posix(), content_digest(file)
+        path, file_digest = file.relative_to(self._ledger.root).as_posix(), content_digest(file)
         known = self._ledger.bindings.rows.get(path)
-        is_ours = known and known.is_ours and known.file_digest == digest
+        is_ours = known and known.is_ours and known.digest == file_digest
         for match in [LabelMatch(None, str(file), "", file)] if is_ours else self._reader.match(file, folder):
             key = f"{path}\0{match.key}" if match.key else path
-            known = self._ledger.bindings.rows.get(key)
-            is_new = not (known and known.file_digest == digest)
-            if is_new or (self._are_given and match.record and known and not known.is_off):
-                owner = self._owner_of_new(match, file, folder, known)
-                known = Binding(path, digest, owner.name, owner.group, owner.digest or "") if owner else None
+            digest = (isinstance(match.content, Drawing) and match.content.digest) or file_digest
+            known, is_new = self._binding_of(match, key, Binding(path, digest, "", "", ""), folder)
             if known is None:
                 _warn(match, "matches no photo, and is not used")
-                continue
-            record = self._photo_of(known)
-            if record is None:
+            elif (record := self._photo_of(known)) is None:
                 self._bindings[key] = known
-                _warn(match, f"is set aside: its photo has {'changed' if known.name in self._records else 'gone'}")
-                continue
-            binding = replace(known, name=record.name, group=record.group, photo_digest=record.digest or "")
-            self._bindings[key] = binding = replace(binding, pixels_digest=known.pixels_digest or pixels_digest(record))
-            if binding.is_off:
-                _warn(match, "is not used, since you unlocked or replaced it")
+                cause = "changed" if known.name in self._records else "gone"
+                _warn(match, f"is set aside: its photo has {cause}. If it still fits, give a copy of it with --labels")
             else:
-                yield key, BoundLabel(binding, match, is_new)
+                binding = replace(known, name=record.name, group=record.group, photo_digest=record.digest or "")
+                binding = replace(binding, pixels_digest=known.pixels_digest or pixels_digest(record))
+                self._bindings[key] = binding
+                if binding.is_off:
+                    _warn(match, "is not used, since you unlocked or replaced it")
+                else:
+                    yield key, BoundLabel(binding, match, is_new)
+
+    def _binding_of(self, match: LabelMatch, key: str, unbound: Binding, folder: Path) -> tuple[Binding | None, bool]:
+        """Return what a label was bound to, or else a new binding, and whether it is new."""
+        known, digest = self._ledger.bindings.rows.get(key), unbound.digest
+        if not (known and known.digest == digest) and match.record:
+            # Its file may have been renamed, perhaps along with its photo.
+            twin = self._by_content.get((digest, match.record.digest))
+            known = replace(twin, file=unbound.file, name=match.record.name) if twin else known
+        is_new = not (known and known.digest == digest)
+        if known and not is_new and not (self._are_given and match.record and not known.is_off and not known.is_ours):
+            return known, False
+        owner = self._owner_of_new(match, self._ledger.root / unbound.file, folder, known)
+        if owner is None:
+            return None, is_new
+        return replace(unbound, name=owner.name, group=owner.group, photo_digest=owner.digest or ""), is_new
 
     def _owner_of_new(self, match: LabelMatch, file: Path, folder: Path, known: Binding | None) -> StoredRecord | None:
         """Return the photo that a new or retouched label was made for, as that photo was then."""
         if match.record is None:
-            former = [each.record for each in self._earlier_reader.match(file, folder) if each.key == match.key]
-            name = known.name if known else next((record.name for record in former if record), "")
-            return self._earlier.get(name)
+            return self._earlier.get(known.name if known else self._earlier_names(file, folder).get(match.key, ""))
         record, old = self._records[match.record.name], self._earlier.get(match.record.name)
         has_changed_since = old and old.digest and record.stamp and file.stat().st_mtime_ns <= max(record.stamp[2:])
         return old if has_changed_since and not self._are_given else record
@@ -147,7 +151,20 @@ class LabelSurvey:
         for key, label in rivals.items():
             if label is not first and label.binding.is_ours:
                 self._bindings[key] = replace(label.binding, is_off=True)
+                _warn(label.match, f"is no longer used, since {first.match.origin} is newer")
         return first
+
+    def _match_earlier(self, file: Path, folder: Path) -> dict[str, str]:
+        return {each.key: each.record.name for each in self._earlier_reader.match(file, folder) if each.record}
+
+    @cached_property
+    def _by_content(self) -> dict[tuple[str, str | None], Binding]:
+        """Return the bindings of the labels that may have been renamed, by their own content and their photos'."""
+        return {
+            (each.digest, each.photo_digest): each
+            for key, each in self._ledger.bindings.rows.items()
+            if key != each.file or content_digest(self._ledger.root / each.file) != each.digest
+        }
 
     @cached_property
     def _reader(self) -> LabelReader:
@@ -171,56 +188,12 @@ class LabelSurvey:
         return found
 
 
-def save_label(ledger: Ledger, record: StoredRecord, label: StoredResult | None) -> None:
-    """Make a photo's label files say `label`, within a transaction. The user's own are only overruled."""
-    root, table = ledger.root, ledger.bindings
-
-    def bind(path: str, is_ours: bool) -> None:
-        place = record.name, record.group, record.digest or "", pixels
-        table.set(path, Binding(path, content_digest(root / path), *place, is_ours))
-
-    def current() -> dict[str, Binding]:
-        rows = table.rows.items()
-        return {key: each for key, each in rows if (each.name, each.photo_digest) == (record.name, record.digest)}
-
-    usual = f"{LABELS}/{record.name}.png"
-    pixels = next((each.pixels_digest for each in current().values()), "") or pixels_digest(record)
-    # While the review was open, the user may have added, retouched or deleted a file.
-    for path in {usual, *(each.file for each in current().values() if each.is_ours)}:
-        if not os.path.lexists(root / path):
-            table.set(path, None)
-        elif path not in table.rows or table.rows[path].file_digest != content_digest(root / path):
-            bind(path, is_ours=False)
-    ours = [key for key, each in current().items() if each.is_ours and not each.is_off]
-    theirs = {key: each for key, each in current().items() if not each.is_ours}
-    file = label and label.label_file
-    needs_file = file and all(each.file_digest != file for each in theirs.values())
-    for key, each in theirs.items():
-        table.set(key, replace(each, is_off=each.is_off if needs_file else each.file_digest != file))
-    if label and needs_file:
-        spare = (f"{CORRECTIONS}/{record.name}{f'.{number}' * (number > 1)}.png" for number in count(1))
-        free = (path for path in chain([usual] * (not theirs), spare) if not os.path.lexists(root / path))
-        path = ours.pop() if ours else next(free)
-        write_atomically(root / path, ledger.blob(label.mask))
-        bind(path, is_ours=True)
-    for path in ours:
-        (root / path).unlink()
-        table.set(path, None)
-
-
-def pixels_digest(record: StoredRecord) -> str:
-    """Hash what a photo shows, whatever its tags. The hash is empty if the photo is not as its record says."""
-    try:
-        pixels = read_photo(record.source, DIGEST_SIDE).pixels
-        check_unchanged(record)
-    except UnreadableImageError:
-        return ""
-    return Photo(pixels).digest.hex()
-
-
-def _read_own(file: Path) -> Label:
-    png = file.read_bytes()
-    return Label(png, bool(from_png(png).any()))
+def _read_own(root: Path, binding: Binding) -> Label:
+    png = (root / binding.file).read_bytes()
+    mask = from_png(png) > 0
+    components = connected_instances(mask)[0] if any(binding.categories) else []
+    named = (replace(each, category=name) for each, name in zip(components, binding.categories, strict=False))
+    return Label(png, bool(mask.any()), tuple(named))
 
 
 def _is_png(label: BoundLabel) -> bool:

@@ -23,7 +23,8 @@ class Binding:
 
     file: str
     """This is the label's path below the output folder."""
-    file_digest: str
+    digest: str
+    """This hashes the label: its file, or its share of a COCO file."""
     name: str
     group: str
     photo_digest: str
@@ -33,6 +34,8 @@ class Binding:
     """It is true if a review wrote the file. No other file is ever changed."""
     is_off: bool = False
     """It is true while a later step of the user's overrules it."""
+    categories: tuple[str, ...] = ()
+    """A review's PNG has no place for the class names of its connected components, so they are here."""
 
 
 class Ledger(Database):

@@ -48,10 +48,10 @@ class Marking:
     """It takes the photos that are due through an engine, and stores each outcome as it comes."""
 
     def __init__(
-        self, folder: RunFolder, exporter: Exporter, records: Sequence[StoredRecord], label_files: Mapping[str, str]
+        self, folder: RunFolder, exporter: Exporter, records: Sequence[StoredRecord], label_digests: Mapping[str, str]
     ) -> None:
-        """Take the records with their labels attached, and by name the digests of the folder's own label files."""
-        self._folder, self._exporter, self._label_files = folder, exporter, label_files
+        """Take the records with their labels attached, and by name the digests of the folder's own labels."""
+        self._folder, self._exporter, self._label_digests = folder, exporter, label_digests
         self._records = {record.name: record for record in records if not record.is_unreachable}
 
     def run(self, engine: Any, fitted: Fitted | None, labels_teach: bool, progress: Progress, on_skip: OnSkip) -> int:
@@ -65,8 +65,10 @@ class Marking:
             if wanted := [record for record in group.records if folder.is_due(folder.records[record.name])]:
                 tasks.append(Task(group, wanted, fitted))
         for name in self._records:  # The same label may now come from another file.
-            if (label := folder.records[name].labelled) and label.label_file != (file := self._label_files.get(name)):
-                folder.update(name, labelled=replace(label, label_file=file))
+            if (label := folder.records[name].labelled) and label.label_digest != (
+                file := self._label_digests.get(name)
+            ):
+                folder.update(name, labelled=replace(label, label_digest=file))
         wanted = [record for task in tasks for record in task.wanted]
         if not wanted:
             return 0
@@ -95,7 +97,7 @@ class Marking:
         with ledger.transaction():
             if record.label:
                 label = packed if is_label else packed_label(record.label, record, packed.result.shape)
-                labelled = replace(ledger.store(label), label_file=self._label_files.get(name))
+                labelled = replace(ledger.store(label), label_digest=self._label_digests.get(name))
             self._finish(name, fault=None, predicted=None if is_label else ledger.store(packed), labelled=labelled)
         if error := self._exporter.write(name, renderings if is_label or not labelled else {}):
             self._drop(name, Fault(f"its outputs cannot be written: {error.strerror}", is_lasting=False))

@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
+from cosal.core.errors import UnreadableImageError, UsageError
 from cosal.core.instances import connected_instances
 from cosal.core.maps import from_png
 from cosal.core.result import Result
@@ -14,8 +16,10 @@ from cosal.formats.exports import Exports
 from cosal.formats.format import Options
 from cosal.formats.images import content_digest
 from cosal.formats.layout import LABELS
+from cosal.formats.masks import read_map
 from cosal.formats.split_folders import with_splits
 from cosal.runs.database import from_key, to_key
+from cosal.runs.label_files import LabelSurvey
 from cosal.runs.ledger import Binding, Ledger
 from cosal.runs.plan import Plan, categories_of, grouped
 from cosal.runs.records import Export, Fault, Packed, StoredRecord, StoredResult
@@ -63,10 +67,26 @@ def _migrate_run(ledger: Ledger, notes: dict[str, dict[str, Any]]) -> None:
         Path(about["root"]),
         tuple(record.name for record in records),
         {group: notes["groups"][group]["fingerprint"] for group in about["groups"]},
-        categories_of(records, ()),
+        categories_of(records),
         complete=bool(notes["run"].get("complete")),
     )
     ledger.set_plan(plan)
+    with suppress(UsageError):  # Whatever reads the labels next names the fault.
+        _bind_labels_with_classes(ledger)
+
+
+def _bind_labels_with_classes(ledger: Ledger) -> None:
+    """Take the user's labels as the stored results have them, since format 1 does not say which classes were chosen."""
+    records = ledger.images.rows
+    for name, label in LabelSurvey(ledger, records, records, ()).labels.items():
+        if (stored := records[name].labelled) and not _is_black_and_white(ledger.root / label.binding.file):
+            ledger.images.set(name, replace(records[name], labelled=replace(stored, label_digest=label.binding.digest)))
+
+
+def _is_black_and_white(file: Path) -> bool:
+    with suppress(UnreadableImageError):
+        return not (read_map(file) % 255).any()
+    return False
 
 
 def _with_outcome(ledger: Ledger, record: StoredRecord, notes: dict[str, dict[str, Any]]) -> StoredRecord:
@@ -89,7 +109,7 @@ def _with_outcome(ledger: Ledger, record: StoredRecord, notes: dict[str, dict[st
         return replace(record, labelled=stored)
     is_ours = bool(outcome.get("reviewed"))
     ledger.bindings.set(path, Binding(path, digest, record.name, record.group, record.digest or "", is_ours=is_ours))
-    return replace(record, labelled=replace(stored, label_file=digest))
+    return replace(record, labelled=replace(stored, label_digest=digest))
 
 
 def _stored(ledger: Ledger, record: StoredRecord, outcome: dict[str, Any], blobs: dict[str, bytes]) -> StoredResult:

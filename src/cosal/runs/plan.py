@@ -11,6 +11,7 @@ from cosal.core.errors import UsageError
 from cosal.core.records import Group, ImageRecord
 from cosal.formats.exports import Exports
 from cosal.formats.images import content_digest
+from cosal.runs.records import StoredRecord
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,11 @@ def check_continues(
         raise UsageError(f"{root} holds the run of another input, {other}: choose another output folder")
 
 
-def categories_of(records: Collection[ImageRecord], named: Collection[str]) -> tuple[str, ...]:
+def categories_of(records: Collection[StoredRecord]) -> tuple[str, ...]:
     """Return the classes of the photos that could be read, and those that their labels name, in order."""
-    return tuple(sorted({*(record.category for record in records if record.digest), *filter(None, named)}))
+    labels = filter(None, (record.label or record.labelled for record in records))
+    named = {instance.category for label in labels for instance in label.instances if instance.category}
+    return tuple(sorted(named | {record.category for record in records if record.digest}))
 
 
 def grouped(records: Sequence[ImageRecord]) -> list[Group]:

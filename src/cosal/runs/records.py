@@ -46,8 +46,12 @@ class StoredResult:
     map: str
     mask: str
     stages: dict[str, str]
-    label_file: str | None = None
-    """For a label from the run's own folder, this is the digest of its file."""
+    label_digest: str | None = None
+    """For a label from the run's own folder, this is its binding's digest."""
+
+    @property
+    def has_names(self) -> bool:
+        return any(instance.category for instance in self.instances)
 
     @property
     def blob_keys(self) -> list[str]:

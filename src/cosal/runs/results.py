@@ -89,7 +89,7 @@ def labelled_result(
     """Return a label, or a mask of the photo's size, as the photo's result. Its mask comes unpacked too."""
     if isinstance(label, Label) and label.instances:
         instances = [*filter(None, (each.resized(shape) for each in label.instances))]
-        mask = union(instances, shape)
+        mask = label.mask(shape) if label.instances[0].shape == shape else union(instances, shape)
     else:
         mask = label.mask(shape) if isinstance(label, Label) else label
         instances, _ = connected_instances(mask)

@@ -18,13 +18,32 @@ from cosal.formats.names import absolute
 from cosal.runs.records import Fault, StoredRecord
 
 
-def survey(
-    found: Sequence[ImageRecord], earlier: Mapping[str, StoredRecord], inputs: Sequence[Path], progress: Progress
-) -> list[StoredRecord]:
+def with_unreachable(
+    found: Sequence[ImageRecord], earlier: Mapping[str, StoredRecord], inputs: Sequence[Path]
+) -> list[ImageRecord]:
+    """Add the earlier photos that cannot be reached now, and may not have gone for good."""
+    records, obstacle, held = {record.name: record for record in found}, cache(_obstacle), {}
+    for name, old in earlier.items():
+        if old.result and not (name in records and os.access(records[name].path or "", os.R_OK)):
+            # A lone input may have been renamed meanwhile.
+            places = [old.source, *([absolute(inputs[0]) / old.file_name] if len(inputs) == 1 else [])]
+            if cause := next(filter(None, (obstacle(_nearest(place), old.device) for place in places)), None):
+                held[name] = _held(old, *cause)
+    if not held:
+        return list(found)
+    # A folder that cannot be listed is among the photos that were found, to stand in for its own.
+    blocked = {record.fault.unreachable for record in held.values() if record.fault}
+    records = {name: record for name, record in records.items() if str(_file(record.source)) not in blocked} | held
+    return [records[name] for name in dict.fromkeys([*earlier, *records]) if name in records]
+
+
+def survey(found: Sequence[ImageRecord], earlier: Mapping[str, StoredRecord], progress: Progress) -> list[StoredRecord]:
     """Return the records to plan with. Each keeps what is known about it, if its photo is unchanged."""
     splits = {record.digest: record.assigned_split for record in earlier.values() if record.assigned_split}
 
     def look_at(record: ImageRecord) -> StoredRecord:
+        if isinstance(record, StoredRecord):  # It is out of reach.
+            return record
         source, old, stamp, device = _file(record.source), earlier.get(record.name), None, None
         try:
             status = source.stat()
@@ -33,6 +52,8 @@ def survey(
             digest = ""
         else:  # A file that is untouched since it was hashed is not read again.
             digest = old.digest if old and old.stamp == stamp and old.digest else content_digest(source)
+        if old and old.result and not digest:
+            return replace(_held(old, str(source), "it cannot be read"), label=record.label)
         proposals = {title: _file(each) for title, each in record.proposals.items()}
         facts: dict[str, Any] = vars(record) | {"source": source, "proposals": proposals, "given": str(record.source)}
         facts |= {"digest": digest, "stamp": stamp, "device": device}
@@ -40,29 +61,11 @@ def survey(
             return StoredRecord(**facts, assigned_split=splits.get(digest, ""))
         return replace(old, **facts, fault=None if old.is_unreachable else old.fault)
 
-    records = {record.name: record for record in Workers(progress).map("checking", look_at, found)}
-    unreachable = _unreachable(records, earlier, inputs)
-    if not unreachable:
-        return list(records.values())
-    # A folder that cannot be listed is among the photos that were found, to stand in for its own.
-    places = {record.fault.unreachable for record in unreachable.values() if record.fault}
-    records = {name: record for name, record in records.items() if str(record.source) not in places} | unreachable
-    return [records[name] for name in dict.fromkeys([*earlier, *records]) if name in records]
+    return list(Workers(progress).map("checking", look_at, found))
 
 
-def _unreachable(
-    records: Mapping[str, StoredRecord], earlier: Mapping[str, StoredRecord], inputs: Sequence[Path]
-) -> dict[str, StoredRecord]:
-    """Return the earlier records whose photos cannot be reached now, and may not have gone for good."""
-    obstacle, held = cache(_obstacle), {}
-    for name, old in earlier.items():
-        if old.result and not (name in records and records[name].digest):
-            # A lone input may have been renamed meanwhile.
-            places = [old.source, *([absolute(inputs[0]) / old.file_name] if len(inputs) == 1 else [])]
-            if found := next(filter(None, (obstacle(_nearest(place), old.device) for place in places)), None):
-                fault = Fault(f"{found[1]}; its earlier outputs are kept", False, found[0])
-                held[name] = replace(old, fault=fault, label=records[name].label if name in records else None)
-    return held
+def _held(record: StoredRecord, place: str, cause: str) -> StoredRecord:
+    return replace(record, fault=Fault(f"{cause}; its earlier outputs are kept", False, place))
 
 
 def _nearest(path: Path) -> Path:
