@@ -30,17 +30,17 @@ class Variant:
     method: str = "consensus"
     settings: Mapping[str, Any] = field(default_factory=dict)
     labels: int | str = 0
-    """How many photos of each group have their true mask as a label, or "half". They are not scored."""
+    """So many photos of each group have their true mask as a label, or "half". They are not scored."""
     split: int = 0
-    """The seed that picks them."""
+    """This is the seed that picks them."""
     encoder: "Variant | None" = None
-    """The variant whose encodings it takes, so that several share them. By default, its plain method."""
+    """This is the variant whose encodings it takes, so that several share them. By default, its plain method."""
     tweak: str = ""
-    """A name for what `alter` or `patch` does."""
+    """This is a name for what `alter` or `patch` does."""
     alter: Callable[[Any], Any] = lambda encoding: encoding
     patch: Callable[[], AbstractContextManager[Any]] = nullcontext
     stages: bool = False
-    """Whether the maps of its stages are scored too."""
+    """It says whether the maps of its stages are scored too."""
 
     @property
     def key(self) -> list[Any]:
@@ -58,7 +58,7 @@ class Variant:
 
 
 Scored = dict[str, dict[str, ImageScores]]
-"""By stage, and then by photo."""
+"""They go by stage, and then by photo."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Bench:
         return pickle.loads(path.read_bytes())
 
     def score(self, data: DataSet, variants: Sequence[Variant]) -> list[Scored]:
-        """A group at a time, so that only one group's encodings are in memory."""
+        """Score a group at a time, so that only one group's encodings are in memory."""
         encodings: dict[tuple[str, bytes], Any] = {}
         scored: list[Scored] = [{} for _ in variants]
 

@@ -1,4 +1,4 @@
-"""How long each command and its API call take, on a few photos and on many."""
+"""Measure how long each command and its API call take, on a few photos and on many."""
 
 import subprocess
 import tempfile
@@ -57,7 +57,7 @@ def _until_review_opens(output: Path) -> float:
 
 
 def _api_times(data: DataSet) -> dict[str, float]:
-    """With the detector's networks loaded."""
+    """Time each call with the detector's networks loaded."""
     detector = cosal.Detector()
     detector.detect(data.photos[:2])
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,4 +1,4 @@
-"""A simulated reviewer, whose clicks are taken from the true masks.
+"""Simulate a reviewer, whose clicks are taken from the true masks.
 
 It goes through a group least confident first, and passes over photos that are right already. It clicks deep inside the
 largest error, takes the first outline offered, and undoes a click that did harm. After three clicks it moves on, and

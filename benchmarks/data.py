@@ -1,4 +1,4 @@
-"""Data sets as they are distributed: a folder of photos beside a folder of masks, each with one folder a group."""
+"""Read data sets as they are distributed: photos beside masks, each with one folder a group."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ class DataSet:
         return [Path(record.source) for record in self.records]
 
     def subset(self) -> "DataSet":
-        """For costly ablations: the first eight photos of eight groups, evenly spread in order of name."""
+        """Return the first eight photos of eight groups, evenly spread in order of name, for costly ablations."""
         return DataSet(f"{self.name} subset", self.images, self.masks, is_subset=True)
 
     def truth(self, record: ImageRecord) -> Mask:

@@ -1,4 +1,4 @@
-"""The default method: accuracy, speed, memory, absent objects and confidence, and what each of its parts adds."""
+"""Measure the default method's accuracy, speed, memory, absent objects and confidence, and what each part adds."""
 
 import json
 import statistics
@@ -63,9 +63,9 @@ def consensus_parts(bench: Bench) -> Iterator[str]:
             ("all", Variant()),
             without("without the group: plain saliency", "method.choose_references", lambda *_: None),
             ("without the second round", Variant(settings={"rounds": 1})),
-            without("without the lens", "gallery.WHITENING", 0),
-            without("without the seeds' further say", "method.SEED_WEIGHT", 0),
-            without("without the outliner", "viewer.Viewer.draw", lambda self, view, logits: logits),
+            without("without whitening", "gallery.WHITENING", 0),
+            without("without the seeds' extra weight", "method.SEED_WEIGHT", 0),
+            without("without the mask decoder", "encoder.Encoder.draw", lambda self, features, logits: logits),
         ]
     )
     columns = [bench.table(data.subset(), variants) for data in bench.sets]
@@ -93,7 +93,7 @@ def _whole_set(data: DataSet, quality: str) -> dict:
 def _strangers(data: DataSet, quality: str) -> list[float]:
     """Each full twenty of a class gets five photos of other classes. A photo filed under both is no stranger."""
     method, random, absent = cosal.Detector(quality=quality).method, np.random.default_rng(0), []
-    method._viewer.outline = lambda view, logits, select: logits  # Only presence is asked for.
+    method._encoder.outline = lambda features, logits, select: logits  # Only presence is asked for.
     encode = cache(lambda path: method.encode(Photo(read_photo(path, method.working_side).pixels)))
     contents = {path: hash(path.read_bytes()) for path in data.photos}
     for group in data.groups * DRAWS:
@@ -101,17 +101,17 @@ def _strangers(data: DataSet, quality: str) -> list[float]:
         own = {contents[path] for path in members}
         others = [path for path in contents if contents[path] not in own]
         for start in range(0, len(members) - MEMBERS + 1, MEMBERS):
-            views = Workers().quietly(
+            encodings = Workers().quietly(
                 encode, [*members[start : start + MEMBERS], *random.choice(others, STRANGERS, replace=False)]
             )
-            predictions = Workers().quietly(partial(method.predict, method.fit(views, {}, Workers())), views)
+            predictions = Workers().quietly(partial(method.predict, method.fit(encodings, {}, Workers())), encodings)
             absent.append([not prediction.map.any() for prediction in predictions])
     empty = np.array(absent)
     return [float(empty[:, MEMBERS:].mean()), float(empty[:, :MEMBERS].mean())]
 
 
 def _ten_photos(data: DataSet, quality: str) -> float:
-    """The first run also prepares the networks, and the median leaves it out."""
+    """Return the median of three runs, in yardsticks."""
     with tempfile.TemporaryDirectory() as scratch:
         times = [
             timed("run", *data.photos[:10], "-o", f"{scratch}/{run}", "--quality", quality).seconds for run in range(3)

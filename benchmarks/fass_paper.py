@@ -1,4 +1,4 @@
-"""The FASS paper's experiments. Half of each group is labelled, and only the other half is scored."""
+"""Repeat the FASS paper's experiments. Half of each group is labelled, and only the other half is scored."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -30,7 +30,7 @@ def fass(**settings: object) -> Variant:
 
 
 def fass_results(bench: Bench) -> Iterator[str]:
-    """Five splits on the first set, as in the paper, and one on the others."""
+    """Score five splits on the first set, as in the paper, and one on the others."""
     for data in bench.sets:
         splits = range(SPLITS if data is bench.sets[0] else 1)
         scored = bench.score(

@@ -1,4 +1,4 @@
-"""Large inputs for timing, made from a data set's photos."""
+"""Make large inputs for timing, from a data set's photos."""
 
 from pathlib import Path
 
@@ -19,7 +19,7 @@ def largest_group(bench: Bench) -> tuple[DataSet, Group]:
 
 
 def enlarged(bench: Bench, count: int, megapixels: int) -> Path:
-    """JPEGs at 4:3, with enough noise to be the size of a camera's."""
+    """Make JPEGs at 4:3, with enough noise to be the size of a camera's."""
     folder, (_, group) = bench.work / "inputs" / f"{count} of {megapixels} megapixels", largest_group(bench)
     height = round((0.75e6 * megapixels) ** 0.5)
 
@@ -37,7 +37,7 @@ def enlarged(bench: Bench, count: int, megapixels: int) -> Path:
 
 
 def one_big_group(bench: Bench, count: int) -> DataSet:
-    """Different crops and mirror images of the largest group. A smaller count gives the first of the same."""
+    """Make different crops and mirror images of the largest group. A smaller count gives the first of the same."""
     root, (data, group) = bench.work / "inputs" / f"group of {count}", largest_group(bench)
 
     def write(index: int) -> None:

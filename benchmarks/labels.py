@@ -1,4 +1,4 @@
-"""What a few labels add to the default method, and what a model learned from twenty photos loses."""
+"""Measure what a few labels add to the default method, and what a model learned from twenty photos loses."""
 
 from collections.abc import Iterator
 from dataclasses import replace

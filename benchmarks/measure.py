@@ -25,7 +25,7 @@ class Cost:
 
 
 def timed(*arguments: object) -> Cost:
-    """The wall time and peak memory of one whole command, start-up included."""
+    """Return the wall time and peak memory of one whole command, start-up included."""
     seconds, peak = subprocess.check_output([sys.executable, "-c", LAUNCHER, *COSAL, *map(str, arguments)]).split()
     return Cost(float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024) / 1e9)
 
@@ -37,7 +37,7 @@ def seconds_of(action: Callable[[], object]) -> float:
 
 
 def yardstick() -> float:
-    """Measured in a process of its own, so that torch does not count towards any command's memory."""
+    """Measure it in a process of its own, so that torch does not count towards any command's memory."""
     return float(subprocess.check_output([sys.executable, Path(__file__).with_name("yardstick.py")]))
 
 

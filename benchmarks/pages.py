@@ -1,4 +1,4 @@
-"""How quickly the review and the report answer, in a real browser. It needs the test extra and Chromium."""
+"""Measure how quickly the review and the report answer, in a real browser. It needs the test extra and Chromium."""
 
 import shutil
 import statistics

@@ -1,4 +1,4 @@
-"""Figures quoted from Tables I, VII and VIII of the SAEF paper (Tsai, Hsu, Lin, Qian and Chuang), all on iCoseg."""
+"""These figures are from Tables I, VII and VIII of the SAEF paper (Tsai, Hsu, Lin, Qian and Chuang), on iCoseg."""
 
 # AP, paper F, S, Jaccard, pixel accuracy and CorLoc, as far as the paper gives them.
 ICOSEG = {

@@ -1,4 +1,4 @@
-"""The default method on groups that share nothing, and on long photos."""
+"""Measure the default method on groups that share nothing, and on long photos."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache, partial

@@ -1,4 +1,4 @@
-"""The SAEF paper's experiments: headline rows on the whole first set, and ablations on its subset."""
+"""Repeat the SAEF paper's experiments: headline rows on the whole first set, and ablations on its subset."""
 
 import cProfile
 import pstats
@@ -163,7 +163,7 @@ def _with_duplicates(encoding: SaefEncoding) -> SaefEncoding:
 
 
 def _with_noise(encoding: SaefEncoding) -> SaefEncoding:
-    """Gaussian, of variance 0.1, on all but the best."""
+    """Add Gaussian noise of variance 0.1 to all but the best."""
     *classic, best = np.moveaxis(encoding.proposals, 2, 0)
     noise = np.random.default_rng(0).normal(0, 0.1**0.5, np.shape(classic))
     return _with_proposals(encoding, [*np.clip(classic + noise, 0, 1).astype(np.float32), best])

@@ -1,4 +1,4 @@
-"""Time and memory, from small inputs to large ones. Run these while nothing else runs."""
+"""Measure time and memory, from small inputs to large ones. Run these while nothing else runs."""
 
 import shutil
 import tempfile
@@ -73,7 +73,7 @@ def huge_group(bench: Bench) -> Iterator[str]:
 
 
 def methods(bench: Bench) -> Iterator[str]:
-    """Through the API with the networks loaded, since start-up would swamp twenty photos."""
+    """Time each method through the API with the networks loaded, since start-up would swamp twenty photos."""
     variants = {
         name: Variant(name, stages=name in ("saef-stcnn", "fass"), labels="half" if name == "fass" else 0)
         for name in METHODS

@@ -1,11 +1,11 @@
-"""The unit of speed: the time per image of VGG-16's 13 convolutions at 256 x 256, in float32 on plain PyTorch."""
+"""The unit of speed is the time per image of VGG-16's 13 convolutions at 256 x 256, in float32 on plain PyTorch."""
 
 import statistics
 import time
 
 
 def measure_yardstick() -> float:
-    """In seconds."""
+    """Return it in seconds."""
     import torch
 
     from cosal.papers.networks.vgg import vgg16_layers

@@ -18,7 +18,7 @@ import cosal
 from cosal.core.instances import Instance, connected_instances
 from cosal.core.maps import jaccard
 from cosal.core.polygons import polygon_of
-from cosal.formats.coco import _polygons, _run_lengths
+from cosal.formats.coco import _polygons, run_lengths
 from cosal.formats.groups import find_groups
 from cosal.formats.labels import with_labels
 from cosal.formats.masks import read_mask
@@ -135,7 +135,7 @@ def test_coco_draws_any_mask(seed, scale):
     mask = (random.random((14, 17)) < random.uniform(0.2, 0.95)).repeat(scale, 0).repeat(scale, 1)
     instance = Instance.of(mask)
     assert np.count_nonzero(rasterised(_polygons(instance), mask.shape) != mask) <= 0.015 * mask.sum()
-    assert _run_lengths(instance)["counts"] == runs(mask)["counts"]
+    assert run_lengths(instance)["counts"] == runs(mask)["counts"]
 
 
 @pytest.mark.parametrize("radius", [8, 40, 150])

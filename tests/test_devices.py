@@ -10,7 +10,7 @@ import torch
 import cosal
 from cosal.core.errors import UsageError
 from cosal.core.maps import jaccard
-from cosal.networks.decoding import load_base_describer
+from cosal.networks.decoding import load_base_projection_head
 from cosal.networks.placement import Placement, choose_device
 from cosal.networks.pytorch.batching import BatchedNetwork
 
@@ -43,7 +43,7 @@ def crash(*_):
 
 
 def test_a_sound_gpu_is_used_and_gives_the_same_masks(gpu, cups, caplog):
-    photos = [pixels for pixels, _ in cups[:2]]
+    photos = [pixels for pixels, _ in cups[:3]]
     pairs = zip(cosal.detect(photos, device="cpu"), cosal.detect(photos, device="auto"), strict=True)
     assert min(jaccard(a.mask, b.mask) for a, b in pairs) > 0.98
     assert gpu.calls >= 8
@@ -53,8 +53,8 @@ def test_a_sound_gpu_is_used_and_gives_the_same_masks(gpu, cups, caplog):
 @pytest.mark.parametrize("fault", ["wrong", "nan", "shape", "error", "loading", "later"])
 def test_a_faulty_gpu_gives_way_to_the_cpu_with_one_message(fault, gpu, caplog):
     features = np.random.default_rng(0).random((1, 576, 768), np.float32)
-    [expected] = load_base_describer(24, Placement())(features)
-    networks = [load_base_describer(24, Placement("cuda")) for _ in range(2)]
+    [expected] = load_base_projection_head(24, Placement())(features)
+    networks = [load_base_projection_head(24, Placement("cuda")) for _ in range(2)]
     if fault == "later":
         assert not np.array_equal(networks[0](features)[0], expected)
     if fault == "loading":

@@ -5,9 +5,9 @@ import pytest
 from composites import BACKDROPS, compose
 
 import cosal
+from cosal.consensus.encoder import Encoder
 from cosal.consensus.settings import LONGEST_ASPECT, ConsensusSettings
 from cosal.consensus.tiles import MOST_TILES, stitch, windows
-from cosal.consensus.viewer import Viewer
 from cosal.core.maps import jaccard, resize
 from cosal.core.method import Photo
 
@@ -49,7 +49,7 @@ def test_few_tiles_cover_the_photo_and_no_small_thing_is_cut_in_all(shape):
 
 
 def test_an_ordinary_photo_is_neither_tiled_nor_read_larger(fast):
-    assert ConsensusSettings.least_short_side * LONGEST_ASPECT <= Viewer.working_side
+    assert ConsensusSettings.least_short_side * LONGEST_ASPECT <= Encoder.working_side
     assert not fast.method.encode(Photo(compose("grass", [], (256, 640))[0])).tiles
 
 

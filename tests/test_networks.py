@@ -63,7 +63,7 @@ def test_a_graph_equals_its_module_after_retraining(name, graphs):
 
 
 def test_the_script_builds_a_graph_that_runs(graphs, tmp_path, monkeypatch):
-    definition, example, _ = graphs["base_describer-24"]
+    definition, example, _ = graphs["base_projection_head-24"]
     [packaged] = GraphNetwork(definition)(*example)
     monkeypatch.setattr("cosal.networks.graph.GRAPHS", tmp_path)
     monkeypatch.setattr(sys, "argv", ["graphs", definition.name])

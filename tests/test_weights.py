@@ -72,7 +72,7 @@ def test_the_digest_covers_the_decoder_the_graphs_and_the_revisions(tmp_path, mo
     monkeypatch.setattr(weights, "GRAPHS", shutil.copytree(GRAPHS, tmp_path / "graphs"))
     monkeypatch.setattr(weights, "DECODER", shutil.copyfile(DECODER, tmp_path / "decoder"))
     digests = [digest()]
-    for path in (tmp_path / "decoder", tmp_path / "graphs" / "outliner-24.onnx"):
+    for path in (tmp_path / "decoder", tmp_path / "graphs" / "mask_decoder-24.onnx"):
         path.write_bytes(path.read_bytes() + b"\0")
         digests.append(digest())
     monkeypatch.setitem(PRETRAINED, "dinov2", replace(DINOV2, revision="0" * 40))

@@ -12,9 +12,9 @@ from cosal.networks.pytorch.decoder import Decoder
 from cosal.networks.weights import DECODER
 from training.catalogue import build_catalogue
 from training.corpus import build_corpus
-from training.describers import fit_describers
 from training.duts import Duts
 from training.outlines import train_outlines
+from training.projection_heads import fit_projection_heads
 from training.selection import train_selection, validate_selection
 
 
@@ -36,16 +36,16 @@ def main() -> None:
     decoder = Decoder()
     # Pairs teach which object is meant. They show no outline that the other composites lack.
     outlined = [sample for sample in samples if sample.kind != "pair"]
-    decoder.reader, decoder.outliner = train_outlines(outlined, arguments.outline_steps, work, seed)
-    fit_describers(decoder, samples)
-    catalogue = build_catalogue(duts, samples, decoder.reader, decoder.describer)
-    decoder.selector = train_selection(catalogue, arguments.selection_steps, work, seed)
+    decoder.objectness_head, decoder.mask_decoder = train_outlines(outlined, arguments.outline_steps, work, seed)
+    fit_projection_heads(decoder, samples)
+    catalogue = build_catalogue(duts, samples, decoder.objectness_head, decoder.projection_head)
+    decoder.cosaliency_head = train_selection(catalogue, arguments.selection_steps, work, seed)
     write_atomically(arguments.output, save({name: value.contiguous() for name, value in decoder.state_dict().items()}))
 
     aside = build_corpus(duts, work, validation=True, seed=seed)
-    unseen = build_catalogue(duts, aside, decoder.reader, decoder.describer, catalogue.person_finder)
+    unseen = build_catalogue(duts, aside, decoder.objectness_head, decoder.projection_head, catalogue.person_finder)
     for name, groups in (("training", catalogue), ("validation", unseen)):
-        print(f"losses on the {name} classes: {validate_selection(decoder.selector, groups)}")
+        print(f"losses on the {name} classes: {validate_selection(decoder.cosaliency_head, groups)}")
 
 
 main()

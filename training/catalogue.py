@@ -1,4 +1,4 @@
-"""Every scene as the selector's training needs it: its description, and what each of its objects is."""
+"""Catalogue every scene for the co-saliency head's training: its description, and what each of its objects is."""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from cosal.consensus.description import Description, unit
 from cosal.core.types import Array
 from cosal.networks.backbone import SMALL
-from cosal.networks.pytorch.decoder import Describer, Reader
+from cosal.networks.pytorch.decoder import ObjectnessHead, ProjectionHead
 from training.corpus import Sample
 from training.duts import Duts
 from training.outlines import coverage, stack_features
@@ -22,7 +22,7 @@ ANIMAL_CLASSES = ("n014", "n015", "n016", "n017", "n018", "n019", "n020", "n021"
 FOOD_CLASSES = ("n07",)
 
 Thing = tuple[int, bool]
-"""A DUTS photo's index, and whether the people in its mask are meant or the rest of it."""
+"""It is a DUTS photo's index, and whether the people in its mask are meant or the rest of it."""
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,9 @@ class Described:
     sample: Sample
     description: Description
     covers: dict[Thing, Array]
-    """The share of each patch that each thing covers."""
+    """This is the share of each patch that each thing covers."""
     subject: Array
-    """The same for the subject of a series."""
+    """It is the same for the subject of a series."""
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,10 @@ class Catalogue:
     scenes: list[Described]
     things: list[Thing]
     embeddings: Array
-    """One unit vector for each of `things`."""
+    """There is one unit vector for each of `things`."""
     classes: Array
     appearances: dict[Thing, list[Described]]
-    """The scenes that show each thing, its own photo first."""
+    """These are the scenes that show each thing, its own photo first."""
     series: dict[str, list[list[Described]]]
     person_finder: LogisticRegression
 
@@ -53,16 +53,20 @@ class Catalogue:
 
     @cached_property
     def odds(self) -> Array:
-        """How often each thing starts a group, so that no large class crowds the others out."""
+        """It says how often each thing starts a group, so that no large class crowds the others out."""
         _, members, sizes = np.unique(self.classes, return_inverse=True, return_counts=True)
         odds = np.maximum(sizes[members], 30) ** -0.4
         return odds / odds.sum()
 
 
 def build_catalogue(
-    duts: Duts, samples: list[Sample], reader: Reader, describer: Describer, people: LogisticRegression | None = None
+    duts: Duts,
+    samples: list[Sample],
+    objectness_head: ObjectnessHead,
+    projection_head: ProjectionHead,
+    people: LogisticRegression | None = None,
 ) -> Catalogue:
-    descriptions = [_describe(sample, reader, describer) for sample in samples]
+    descriptions = [_describe(sample, objectness_head, projection_head) for sample in samples]
     people = people or _fit_person_finder(duts, samples, descriptions)
     scenes, embeddings, appearances, series = ([], {}, defaultdict(list), defaultdict(lambda: defaultdict(list)))
     for sample, description in zip(samples, descriptions, strict=True):
@@ -89,10 +93,10 @@ def build_catalogue(
 
 
 @torch.inference_mode()
-def _describe(sample: Sample, reader: Reader, describer: Describer) -> Description:
+def _describe(sample: Sample, objectness_head: ObjectnessHead, projection_head: ProjectionHead) -> Description:
     features = stack_features([sample])
-    descriptors = describer(features[0, -SMALL.width :].flatten(1).T).numpy()
-    description = Description.of(descriptors, reader(features)[1].sigmoid().numpy().ravel(), sample.pixels())
+    descriptors = projection_head(features[0, -SMALL.width :].flatten(1).T).numpy()
+    description = Description.of(descriptors, objectness_head(features)[1].sigmoid().numpy().ravel(), sample.pixels())
     return replace(description, descriptors=descriptors.astype(np.float16))
 
 

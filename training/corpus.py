@@ -1,4 +1,4 @@
-"""Scenes with their backbone features, cached on disk in shards."""
+"""Cache scenes with their backbone features on disk in shards."""
 
 import json
 from collections.abc import Callable

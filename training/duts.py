@@ -1,4 +1,4 @@
-"""The DUTS-TR photos, their classes, and the split into training and validation."""
+"""Read the DUTS-TR photos, their classes, and the split into training and validation."""
 
 import re
 import zlib
@@ -20,7 +20,7 @@ class Duts:
     photos: list[Path]
     masks: list[Path]
     classes: list[str]
-    """Each photo's WordNet id, or its own name where it has none."""
+    """This is each photo's WordNet id, or its own name where it has none."""
 
     @classmethod
     def find(cls, folder: Path) -> "Duts":
@@ -31,7 +31,7 @@ class Duts:
         return cls(photos, masks, [re.sub(r"^(n\d{8})_.*", r"\1", photo.stem) for photo in photos])
 
     def read(self, source: int) -> tuple[Pixels, Array]:
-        """A photo and its 8-bit mask."""
+        """Return a photo and its 8-bit mask."""
         photo = Image.open(self.photos[source]).convert("RGB")
         return np.array(photo), np.array(Image.open(self.masks[source]).convert("L").resize(photo.size))
 

@@ -1,4 +1,4 @@
-"""Draw groups to train the selector on."""
+"""Draw groups to train the co-saliency head on."""
 
 from dataclasses import dataclass, replace
 
@@ -17,9 +17,9 @@ STRANGER_RATE = 0.15
 class Episode:
     photos: list[Description]
     targets: Array
-    """Photos x patches: the share that the common object covers."""
+    """They are photos x patches: the share that the common object covers."""
     known: Array
-    """Photos x patches: 0 where an object is too like the common one to call it either way."""
+    """They are photos x patches: 0 where an object is too like the common one to call it either way."""
 
 
 def draw_episode(catalogue: Catalogue, random: Generator) -> Episode:
@@ -42,16 +42,16 @@ def draw_episode(catalogue: Catalogue, random: Generator) -> Episode:
 def _class_group(
     catalogue: Catalogue, random: Generator, pairs: list[Described]
 ) -> list[tuple[Described, Array, Array]]:
-    """Things of one WordNet class or of like appearance, in their own photos or in composites, and strangers."""
+    """Draw things of one WordNet class or of like appearance, in their own photos or in composites, and strangers."""
     paired = _one_class_of(catalogue, random, pairs[: random.integers(2, 8)])
     members, centre = _choose_members(catalogue, random, next(iter(paired), None))
     members = np.r_[list(paired), members[1 : 1 + random.integers(1, 2 * len(paired) + 1)]] if paired else members
-    likeness = catalogue.embeddings @ centre
-    usual = float(np.median(likeness[members]))
+    similarity = catalogue.embeddings @ centre
+    usual = float(np.median(similarity[members]))
     same_class = catalogue.classes == catalogue.classes[members[0]]
-    is_common = (same_class & (likeness > 0.5 * usual)) | (likeness > 0.85 * usual)
+    is_common = (same_class & (similarity > 0.5 * usual)) | (similarity > 0.85 * usual)
     is_common[members] = True
-    is_other = ~same_class & (likeness < 0.6 * usual)
+    is_other = ~same_class & (similarity < 0.6 * usual)
     composite_rate = random.uniform(0.1, 0.9)
 
     def row(index: int) -> tuple[Described, Array, Array]:
@@ -70,13 +70,13 @@ def _class_group(
     strangers = []
     for _ in range(random.binomial(len(members), STRANGER_RATE)):
         # Half of them are the hard kind: as near to the class as another class gets.
-        odds = is_other * np.exp(random.choice([0, 12]) * likeness.astype(np.float64))
+        odds = is_other * np.exp(random.choice([0, 12]) * similarity.astype(np.float64))
         strangers.append(random.choice(len(odds), p=odds / odds.sum()))
     return [row(index) for index in (*members, *strangers)]
 
 
 def _one_class_of(catalogue: Catalogue, random: Generator, pairs: list[Described]) -> dict[int, Described]:
-    """The things of one of the two classes in a series of pairs, each with its scene."""
+    """Return the things of one of the two classes in a series of pairs, each with its scene."""
     shown = {
         catalogue.places[thing]: scene
         for scene in pairs
@@ -89,17 +89,17 @@ def _one_class_of(catalogue: Catalogue, random: Generator, pairs: list[Described
 
 def _choose_members(catalogue: Catalogue, random: Generator, paired: int | None) -> tuple[Array, Array]:
     anchor = random.choice(len(catalogue.things), p=catalogue.odds) if paired is None else paired
-    likeness = catalogue.embeddings @ catalogue.embeddings[anchor]
-    mates = np.flatnonzero((catalogue.classes == catalogue.classes[anchor]) & (likeness > 0.1))
+    similarity = catalogue.embeddings @ catalogue.embeddings[anchor]
+    mates = np.flatnonzero((catalogue.classes == catalogue.classes[anchor]) & (similarity > 0.1))
     if len(mates) < 5 or (paired is None and random.random() < 0.4):
-        mates = np.argsort(-likeness)[: int(np.exp(random.uniform(np.log(12), np.log(200))))]
-        mates = mates[(likeness[mates] > 0.28) | (np.arange(len(mates)) < 3)]
+        mates = np.argsort(-similarity)[: int(np.exp(random.uniform(np.log(12), np.log(200))))]
+        mates = mates[(similarity[mates] > 0.28) | (np.arange(len(mates)) < 3)]
     others = random.permutation(mates[mates != anchor])[: random.choice([1, 2, 3, 4, 6, 8, 11, 15])]
     return np.r_[anchor, others], unit(catalogue.embeddings[mates].mean(axis=0))
 
 
 def _disturbed(random: Generator, photo: Description, target: Array, dim_rate: float) -> Description:
-    """Spoil the objectness, which on the reader's own training photos is too good, and blur some objects' class."""
+    """Spoil the objectness, which is too good on its head's own training photos, and blur some objects' class."""
     objectness, photo = photo.objectness, replace(photo, descriptors=photo.descriptors.astype(np.float32))
     if random.random() < 0.1 + dim_rate / 2:
         photo = _drifted(random, photo, target)
@@ -109,8 +109,10 @@ def _disturbed(random: Generator, photo: Description, target: Array, dim_rate: f
         dimmed = near & (random.random(PARTS) < random.choice([0.5, 1, 1]))[photo.part_of]
         objectness = np.where(dimmed, objectness * max(0, random.uniform(-0.3, 0.4)), objectness)
     if random.random() < dim_rate:
-        kin = photo.descriptors @ photo.parts[random.integers(PARTS)]
-        objectness = np.maximum(objectness, np.clip((kin - random.uniform(0.2, 0.5)) * 5, 0, random.uniform(0.3, 1)))
+        affinity = photo.descriptors @ photo.parts[random.integers(PARTS)]
+        objectness = np.maximum(
+            objectness, np.clip((affinity - random.uniform(0.2, 0.5)) * 5, 0, random.uniform(0.3, 1))
+        )
     odds = (objectness + 1e-3) / (1.001 - objectness) * np.exp(noise)
     return replace(photo, objectness=(odds / (1 + odds)).astype(np.float32))
 

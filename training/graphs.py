@@ -17,7 +17,7 @@ from onnxscript import ir
 from onnxscript.optimizer import optimize_ir
 
 from cosal.consensus.description import GRID, PARTS
-from cosal.consensus.viewer import SKIPPED_PATCHES
+from cosal.consensus.encoder import SKIPPED_PATCHES
 from cosal.core.types import Array
 from cosal.networks.backbone import BASE, SMALL, define_backbone
 from cosal.networks.decoding import define_decoder
@@ -51,11 +51,11 @@ def packaged_graphs() -> Iterator[Graph]:
     for grid, merged, variant in backbones:
         yield Graph(define_backbone(grid, merged, variant), [pixels(grid * PATCH)])
     yield Graph(define_decoder("", GRID), [values(len(SMALL.layers), GRID, GRID, SMALL.width)])
-    yield Graph(define_decoder("base_describer", GRID), [values(GRID**2, BASE.width)])
+    yield Graph(define_decoder("base_projection_head", GRID), [values(GRID**2, BASE.width)])
     cues = values(CUES, GRID, GRID), values(GRID**2, PARTS) / PARTS, values(PARTS, PARTS) / PARTS
-    yield Graph(define_decoder("selector", GRID, PARTS), cues)
+    yield Graph(define_decoder("cosaliency_head", GRID, PARTS), cues)
     patches = values(HIDDEN, GRID, GRID), values(1, GRID, GRID)
-    yield Graph(define_decoder("outliner", GRID), [pixels(GRID * STRIDE), *patches])
+    yield Graph(define_decoder("mask_decoder", GRID), [pixels(GRID * STRIDE), *patches])
     encoder, decoder = define_sam()
     yield Graph(encoder, [pixels(SAM_SIDE)])
     embedding = values(32, 256, 256), values(64, 128, 128), values(256, 64, 64)

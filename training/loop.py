@@ -1,4 +1,4 @@
-"""The optimiser, the loss and the resumable loop that both stages of training share."""
+"""Both stages of training share this optimiser, loss and resumable loop."""
 
 import time
 from collections import defaultdict
@@ -17,7 +17,7 @@ CHECKPOINT_EVERY = 100
 
 
 def mask_loss(logits: Tensor, target: Tensor, weight: Tensor | float = 1.0) -> Tensor:
-    """Cross-entropy plus soft Jaccard, so that a small object counts as much as a large one."""
+    """Return cross-entropy plus soft Jaccard, so that a small object counts as much as a large one."""
     logits = logits.float()
     entropy = (functional.binary_cross_entropy_with_logits(logits, target, reduction="none") * weight).mean()
     inside = logits.sigmoid()

@@ -1,4 +1,4 @@
-"""Stage one: train the reader to see objects, and the outliner to draw whichever of them it is given."""
+"""Train the objectness head to see objects, and the mask decoder to draw whichever of them it is given."""
 
 from pathlib import Path
 
@@ -12,19 +12,19 @@ from torch.nn import functional
 from cosal.consensus.description import GRID
 from cosal.core.maps import resize
 from cosal.core.types import Array
-from cosal.networks.pytorch.decoder import Outliner, Reader
+from cosal.networks.pytorch.decoder import MaskDecoder, ObjectnessHead
 from training.corpus import Sample
 from training.loop import mask_loss, train
 from training.scenes import SIDE
 
 BATCH = 16
-WINDOW = 10  # The outliner trains on this many patches a side, around a point on the outline.
+WINDOW = 10  # The mask decoder trains on this many patches a side, around a point on the outline.
 STRIDE = SIDE // GRID
 
 
-def train_outlines(samples: list[Sample], steps: int, work: Path, seed: int) -> tuple[Reader, Outliner]:
+def train_outlines(samples: list[Sample], steps: int, work: Path, seed: int) -> tuple[ObjectnessHead, MaskDecoder]:
     torch.manual_seed(seed)
-    reader, outliner = Reader(), Outliner()
+    objectness_head, mask_decoder = ObjectnessHead(), MaskDecoder()
 
     def losses(random: Generator) -> dict[str, Tensor]:
         batch = [samples[index] for index in random.choice(len(samples), BATCH)]
@@ -33,11 +33,13 @@ def train_outlines(samples: list[Sample], steps: int, work: Path, seed: int) -> 
         all_cover = _stack([coverage(labels > 0) for labels in instances])
         chosen_cover = _stack([coverage(mask) for mask in chosen])
         with torch.autocast("cpu", torch.bfloat16):
-            hidden, objectness = reader(stack_features(batch))
+            hidden, objectness = objectness_head(stack_features(batch))
             rough = _rough_logits(objectness.detach().float(), all_cover, chosen_cover)
             corners = [_window_corner(random, cover[0].numpy()) for cover in chosen_cover]
             pixels = _windows([sample.pixels().transpose(2, 0, 1) for sample in batch], corners, STRIDE)
-            stages = outliner.stages(pixels.permute(0, 2, 3, 1), _windows(hidden, corners), _windows(rough, corners))
+            stages = mask_decoder.stages(
+                pixels.permute(0, 2, 3, 1), _windows(hidden, corners), _windows(rough, corners)
+            )
         target = _windows([mask[None] for mask in chosen], corners, STRIDE).float()
         coarse = sum(
             mask_loss(logits, functional.adaptive_avg_pool2d(target, logits.shape[2:])) for logits in stages[:-1]
@@ -48,9 +50,9 @@ def train_outlines(samples: list[Sample], steps: int, work: Path, seed: int) -> 
             "outline": mask_loss(stages[-1], target),
         }
 
-    modules = nn.ModuleDict({"reader": reader, "outliner": outliner})
+    modules = nn.ModuleDict({"objectness_head": objectness_head, "mask_decoder": mask_decoder})
     train(modules, losses, steps, 4e-3, work / "outlines.pt", seed)
-    return reader, outliner
+    return objectness_head, mask_decoder
 
 
 def stack_features(batch: list[Sample]) -> Tensor:
@@ -59,7 +61,7 @@ def stack_features(batch: list[Sample]) -> Tensor:
 
 
 def coverage(mask: Array) -> Array:
-    """The share of each patch that a mask covers."""
+    """Return the share of each patch that a mask covers."""
     return resize(mask.astype(np.float32), (GRID, GRID))
 
 
@@ -75,7 +77,7 @@ def _choose_objects(random: Generator, instances: Array) -> Array:
 
 
 def _rough_logits(objectness: Tensor, all_cover: Tensor, chosen_cover: Tensor) -> Tensor:
-    """Stand in for the selector: the reader's own errors, kept to the chosen objects, and blurred or shifted."""
+    """Stand in for the co-saliency head: the objectness's errors, kept to the chosen objects, blurred or shifted."""
 
     def blur(values: Tensor) -> Tensor:
         return functional.avg_pool2d(values, 3, 1, 1, count_include_pad=False)

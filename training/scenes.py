@@ -1,4 +1,4 @@
-"""Composites of DUTS photos, in which the salient object need not be the common one."""
+"""Make composites of DUTS photos, in which the salient object need not be the common one."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -19,10 +19,10 @@ SERIES_LENGTH = 6
 class Scene:
     pixels: Pixels = field(default_factory=lambda: np.zeros((SIDE, SIDE, 3), np.uint8))
     instances: Array = field(default_factory=lambda: np.zeros((SIDE, SIDE), np.uint8))
-    """0 on the background, and n on the object that came from `sources[n - 1]`."""
+    """It is 0 on the background, and n on the object that came from `sources[n - 1]`."""
     sources: list[int] = field(default_factory=list)
     subjects: list[int] = field(default_factory=list)
-    """In a series, the instances that its scenes share."""
+    """In a series, these are the instances that its scenes share."""
 
     def add(self, source: int, window: tuple[slice, slice], mask: Array, subject: bool = False) -> None:
         self.sources.append(source)
@@ -45,7 +45,7 @@ class Composer:
         return [scene]
 
     def pasted(self, random: Generator) -> list[Scene]:
-        """Cut-outs over a photo, some of them more than once, some touching its own object."""
+        """Paste cut-outs over a photo, some of them more than once, some touching its own object."""
         scene = self._backdrop(random, self._any(random), keep_object=random.random() < 0.7)
         for _ in range(random.integers(1, 4)):
             source, size = self._any(random), np.exp(random.uniform(np.log(0.1), np.log(0.65)))
@@ -54,7 +54,7 @@ class Composer:
         return [scene]
 
     def mosaic(self, random: Generator) -> list[Scene]:
-        """Whole photos side by side, so that small objects keep their natural outlines."""
+        """Lay whole photos side by side, so that small objects keep their natural outlines."""
         tiles = [(0, SIDE, 0, SIDE)]
         for _ in range(random.integers(1, 7)):
             tiles.sort(key=lambda tile: (tile[1] - tile[0]) * (tile[3] - tile[2]) * random.uniform(0.5, 1))
@@ -73,7 +73,7 @@ class Composer:
         return [scene]
 
     def shoot(self, random: Generator) -> list[Scene]:
-        """One subject many times before one backdrop, from far off to close up."""
+        """Show one subject many times before one backdrop, from far off to close up."""
         subject, place = self._any(random), self._empty_place(random)
         series = [self._backdrop(random, place, keep_object=False) for _ in range(SERIES_LENGTH)]
         for scene in series:
@@ -84,7 +84,7 @@ class Composer:
         return series
 
     def team(self, random: Generator) -> list[Scene]:
-        """Objects of one class in one colour, among rivals of that class in other colours."""
+        """Show objects of one class in one colour, among rivals of that class in other colours."""
         members = self._any_class(random)
         colour, rival_colour = _two_colours(random)
         place = self._empty_place(random)
@@ -102,7 +102,7 @@ class Composer:
         return series
 
     def pair(self, random: Generator) -> list[Scene]:
-        """Two classes that keep turning up together and touch, as riders and bicycles do."""
+        """Show two classes that keep turning up together and touch, as riders and bicycles do."""
         first, second = self._any_class(random), self._any_class(random)
         series = []
         for _ in range(SERIES_LENGTH):
@@ -128,7 +128,7 @@ class Composer:
         return int(random.choice(self.sources))
 
     def _empty_place(self, random: Generator) -> int:
-        """A photo whose own object can be cropped away. Left in, it would be a second common object."""
+        """Return a photo whose own object can be cropped away. Left in, it would be a second common object."""
         while True:
             source = self._any(random)
             if not self._backdrop(random, source, keep_object=False).instances.any():
@@ -140,7 +140,7 @@ class Composer:
         scene.add(source, window, resize(mask, shape))
 
     def _backdrop(self, random: Generator, source: int, keep_object: bool) -> Scene:
-        """A random view of a photo, or of the widest strip of it that is free of its object."""
+        """Lay a random crop of a photo, or of the widest strip of it that is free of its object."""
         pixels, mask = self.duts.read(source)
         box = mask_to_box(mask > 127)
         if box and not keep_object:

@@ -1,1 +1,1 @@
-"""The default method: DINOv2 features, consensus across the group, and a small trained decoder."""
+"""The default method uses DINOv2 features, consensus across the group, and a small trained decoder."""

@@ -1,4 +1,4 @@
-"""Judge whether a group shares an object at all. The selector cannot: it measures photos by the usual one."""
+"""Judge whether a group shares an object at all. The co-saliency head cannot: it measures photos by the usual one."""
 
 from dataclasses import dataclass
 
@@ -23,7 +23,7 @@ class Cohesion:
 
     @classmethod
     def of(cls, gallery: Gallery, weights: Array) -> "Cohesion":
-        """Measure it under `weights`, photos x parts. Photos without any weight have no say."""
+        """Measure it under `weights`, photos x parts. Photos without any weight are left out."""
         pooled = ((weights * np.sqrt(gallery.areas))[:, None] @ gallery.parts)[weights.any(axis=1), 0]
         if len(pooled) < 2:
             return cls()

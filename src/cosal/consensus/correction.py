@@ -1,4 +1,4 @@
-"""What labelled photos teach: where the group's verdict goes wrong, and by how much."""
+"""Labelled photos teach where the group's verdict goes wrong, and by how much."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,22 +6,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cosal.consensus.agreement import Question
+from cosal.consensus.agreement import HeadInputs
 from cosal.core.maps import jaccard, probability, resize_mask
 from cosal.core.types import Array, Mask
 
 LANDMARKS = 256
 MOST_PATCHES = 2500
-REACH = 0.6  # The cosine distance over which a landmark's say falls to 1/e.
+SIGMA = 0.6  # The cosine distance over which a landmark's weight falls to 1/e.
 COLOUR_SHARE = 0.5
 LOCAL_FREEDOM, CUE_FREEDOM = 32.0, 0.1  # Prior variances, in squared logits.
-LEAST_SAY, UNRELATED, ALIKE = 0.7, 0.45, 0.7
+LEAST_WEIGHT, UNRELATED, ALIKE = 0.7, 0.45, 0.7
 NEWTON_STEPS = 4
 SHIFTS = np.linspace(-3, 3, 13)
 
 
-class Lesson(NamedTuple):
-    """A photo as the group judged it. Each array has one row a patch."""
+class Sample(NamedTuple):
+    """A sample is a photo as the group judged it. Each array has one row a patch."""
 
     descriptors: Array
     colours: Array
@@ -29,37 +29,37 @@ class Lesson(NamedTuple):
     logits: Array
 
     @classmethod
-    def of(cls, question: Question, logits: Array) -> "Lesson":
-        photo, cues = question.photo, question.inputs[0].reshape(-1, logits.size)
+    def of(cls, inputs: HeadInputs, logits: Array) -> "Sample":
+        photo, cues = inputs.photo, inputs.arrays[0].reshape(-1, logits.size)
         rows = np.vstack([cues, logits.ravel() / 8, np.ones(logits.size)], dtype=np.float32).T
         return cls(photo.descriptors, photo.patch_colours(), rows, logits.ravel())
 
 
 @dataclass(frozen=True, eq=False)
 class Correction:
-    """Kernel logistic regression on top of the selector's logits.
+    """A correction is kernel logistic regression on top of the co-saliency head's logits.
 
     Far from every labelled patch it only reweighs the cues, so labels add to the group's evidence.
     """
 
     descriptors: Array
     colours: Array
-    """Of the landmarks, which are labelled patches."""
+    """These and the descriptors are those of the landmarks, which are labelled patches."""
     weights: Array
-    least_say: Array
+    least_weight: Array
 
     @classmethod
-    def fit(cls, lessons: Sequence[tuple[Lesson, Array]]) -> "Correction":
-        """Each lesson comes with the share of each patch that its label covers."""
-        photos, covers = zip(*lessons, strict=True)
-        patches, cover = Lesson(*map(np.concatenate, zip(*photos, strict=True))), np.concatenate(covers)
+    def fit(cls, samples: Sequence[tuple[Sample, Array]]) -> "Correction":
+        """Each sample comes with the share of each patch that its label covers."""
+        photos, covers = zip(*samples, strict=True)
+        patches, cover = Sample(*map(np.concatenate, zip(*photos, strict=True))), np.concatenate(covers)
         # A sample of the patches will do, if it favours the mistakes and the object and is weighted to make up for it.
         interest = np.abs(cover - probability(patches.logits)) + 0.03 * cover / (cover.mean() + 0.05) + 0.03
         priorities = interest / np.random.default_rng(0).uniform(1e-9, 1, len(cover))
         rows = np.argsort(-priorities)[:MOST_PATCHES]
         cut = priorities[rows[-1]] if len(cover) > MOST_PATCHES else 0
         importance = np.maximum(1, cut / interest[rows]).astype(np.float32)
-        sample = Lesson(*(column[rows] for column in patches))
+        sample = Sample(*(column[rows] for column in patches))
 
         landmarks = sample.descriptors[:LANDMARKS].copy(), sample.colours[:LANDMARKS].copy()
         features = _features(sample, *landmarks)
@@ -67,16 +67,18 @@ class Correction:
         prior[:LANDMARKS, :LANDMARKS] = (features[:LANDMARKS, :LANDMARKS] + 1e-2 * np.eye(LANDMARKS)) / LOCAL_FREEDOM
         weights = fit_logistic(features, sample.logits, cover[rows], importance, prior)
         # Empty labels alone would teach that nothing is the object.
-        return cls(*landmarks, weights, np.array([LEAST_SAY * cover.any()], np.float32))
+        return cls(*landmarks, weights, np.array([LEAST_WEIGHT * cover.any()], np.float32))
 
-    def __call__(self, photo: Lesson) -> Array:
-        """The logits to add to each patch. They count in full only where a labelled patch is much like it."""
+    def __call__(self, photo: Sample) -> Array:
+        """Return the logits to add to each patch. They count in full only where a labelled patch is much like it."""
         nearness = ((photo.descriptors @ self.descriptors.T).max(axis=1) - UNRELATED) / (ALIKE - UNRELATED)
-        return np.clip(nearness, self.least_say, 1) * (_features(photo, self.descriptors, self.colours) @ self.weights)
+        return np.clip(nearness, self.least_weight, 1) * (
+            _features(photo, self.descriptors, self.colours) @ self.weights
+        )
 
 
 def best_shift(outlines: Sequence[tuple[Array, Mask]]) -> float:
-    """What to add to pixel logits so that edges lie as wide or as tight as in the labels that they come with."""
+    """Return what to add to pixel logits so that edges lie as wide or as tight as in the labels that they come with."""
     pairs = [(logits, resize_mask(label, logits.shape)) for logits, label in outlines]
     gains = [
         sum(jaccard(logits > -shift, label) for logits, label in pairs) - 0.005 * shift**2 for shift in SHIFTS.tolist()
@@ -84,13 +86,13 @@ def best_shift(outlines: Sequence[tuple[Array, Mask]]) -> float:
     return float(SHIFTS[np.argmax(gains)])
 
 
-def _features(patches: Lesson, descriptors: Array, colours: Array) -> Array:
-    semantic = np.exp((patches.descriptors @ descriptors.T - 1) / REACH)
+def _features(patches: Sample, descriptors: Array, colours: Array) -> Array:
+    semantic = np.exp((patches.descriptors @ descriptors.T - 1) / SIGMA)
     return np.hstack([semantic * (1 - COLOUR_SHARE + COLOUR_SHARE * (patches.colours @ colours.T)), patches.cues])
 
 
 def fit_logistic(features: Array, offsets: Array, targets: Array, importance: Array, prior: Array) -> Array:
-    """The weights that minimise the cross-entropy of `offsets + features @ weights`, plus half their `prior` norm."""
+    """Return the weights that minimise the cross-entropy of `offsets + features @ weights` plus half their norm."""
 
     def loss(weights: Array) -> float:
         logits = offsets + features @ weights

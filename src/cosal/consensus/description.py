@@ -1,4 +1,4 @@
-"""One photo as the group sees it: patches, clustered into parts."""
+"""A description is one photo as the group sees it: patches, clustered into parts."""
 
 from dataclasses import dataclass, replace
 from math import isqrt
@@ -19,15 +19,15 @@ _CHROMA_BINS = np.digitize(np.arange(256), [106, 122, 134, 148, 168]).astype(np.
 @dataclass(frozen=True, eq=False)
 class Description:
     descriptors: Array
-    """Patches x channels, of unit length."""
+    """They are patches x channels, of unit length."""
     objectness: Array
-    """For each patch, the probability that it shows some object, common or not."""
+    """It gives, for each patch, the probability that it shows some object, common or not."""
     colours: Array
-    """Patches x samples: colour bins."""
+    """They are colour bins, patches x samples."""
     part_of: Array
-    """Each patch's part."""
+    """This is each patch's part."""
     parts: Array
-    """Parts x channels, of unit length."""
+    """They are parts x channels, of unit length."""
 
     @classmethod
     def of(cls, descriptors: Array, objectness: Array, pixels: Pixels) -> "Description":
@@ -39,22 +39,22 @@ class Description:
 
     @property
     def areas(self) -> Array:
-        """In patches of the training grid, whatever this photo's own grid."""
+        """Return the parts' areas in patches of the training grid, whatever this photo's own grid."""
         return np.bincount(self.part_of, minlength=PARTS).astype(np.float32) * (GRID / self.grid) ** 2
 
-    def through(self, lens: Array) -> "Description":
-        return replace(self, descriptors=unit(self.descriptors @ lens), parts=unit(self.parts @ lens))
+    def through(self, whitening: Array) -> "Description":
+        return replace(self, descriptors=unit(self.descriptors @ whitening), parts=unit(self.parts @ whitening))
 
     def part_means(self, values: Array) -> Array:
         sums, counts = (np.bincount(self.part_of, weights, PARTS) for weights in (values, None))
         return (sums / np.maximum(counts, 1)).astype(np.float32)
 
     def part_colours(self) -> Array:
-        """Parts x bins: the share of each part that has each colour."""
+        """Return parts x bins: the share of each part that has each colour."""
         return self._colour_shares(self.part_of, PARTS)
 
     def patch_colours(self) -> Array:
-        """Patches x bins, of unit length: the root of each colour's share."""
+        """Return patches x bins, of unit length: the root of each colour's share."""
         return np.sqrt(self._colour_shares(np.arange(self.grid**2), self.grid**2))
 
     def _colour_shares(self, owners: Array, count: int) -> Array:
@@ -68,7 +68,7 @@ def unit(vectors: Array) -> Array:
 
 
 def _cluster(descriptors: Array) -> tuple[Array, Array]:
-    """Spherical k-means from far-apart starts, so that a small object gets a part of its own."""
+    """Run spherical k-means from far-apart starts, so that a small object gets a part of its own."""
     nearest, starts = descriptors @ unit(descriptors.mean(axis=0)), []
     for _ in range(PARTS):
         starts.append(nearest.argmin())

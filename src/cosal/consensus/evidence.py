@@ -1,4 +1,4 @@
-"""What a group's photos say about each patch of one photo, given a belief about where their object is."""
+"""Work out what a group's photos say about each patch of one photo, given a guess at where their object is."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,16 +14,16 @@ RIDGE = 3.0
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """One photo against a gallery. Its own shot, or a near copy of it, is no evidence and is left out."""
+    """It sets one photo against a gallery. The photo itself, or a near duplicate, is no evidence and is left out."""
 
     photo: Description
     own: int
-    """The gallery's copy of this shot, or one past the last photo."""
+    """This is the gallery's copy of this photo, or one past the last photo."""
     others: Array
     semantic: Array
-    """Other photos x their parts x this photo's parts."""
+    """It is other photos x their parts x this photo's parts."""
     visual: Array
-    """The same, lowered where the colours differ."""
+    """It is the same, lowered where the colours differ."""
 
     @classmethod
     def of(cls, photo: Description, gallery: Gallery, own: int) -> "Comparison":
@@ -34,20 +34,20 @@ class Comparison:
 
 
 class Cues(NamedTuple):
-    """What one belief says about each patch of a photo."""
+    """Cues are what one set of prototypes says about each patch of a photo."""
 
     score: Array
-    """The classifier's, where a usual photo's best part has 1."""
+    """This is the classifier's score, where a usual photo's best part has 1."""
     own_score: Array
-    """The same, where this photo's best patch has 1."""
-    likeness: Array
-    """To the object's prototype, where a usual photo's best part has 1."""
+    """It is the same, where this photo's best patch has 1."""
+    similarity: Array
+    """This is the similarity to the object's prototype, where a usual photo's best part has 1."""
     rest: Array
-    """11 x patches: plain likenesses, matches and colours."""
+    """It is 11 x patches: plain similarities, matches and colours."""
 
 
-class Belief:
-    """A guess at which parts of the gallery are the common object, and what follows from it.
+class Prototypes:
+    """They follow from a guess at which parts of the gallery are the common object.
 
     Arrays with one row more than the gallery has photos leave out photo i in row i, and none in the last.
     """
@@ -60,7 +60,7 @@ class Belief:
         self.classifiers, self.offsets = _ridge_leaving_each_out(gallery.parts, weights, sizes)
         self.prototypes, self.backgrounds = _prototypes(gallery, weights), _prototypes(gallery, 1 - weights)
         scores = np.einsum("pkd,pd->pk", gallery.parts, self.classifiers[:-1]) + self.offsets[:-1, None]
-        self.usual_score, self.usual_likeness = _usual_best(scores, weights), usual_likeness(gallery, weights)
+        self.usual_score, self.usual_similarity = _usual_best(scores, weights), usual_similarity(gallery, weights)
         self.colours, self.background_colours = (
             (_shares(side * sizes)[:, None] @ gallery.colours)[:, 0] for side in (inside, outside)
         )
@@ -68,7 +68,7 @@ class Belief:
     def cues(self, comparison: Comparison) -> Cues:
         photo, own, others = comparison.photo, comparison.own, comparison.others
         directions = np.stack([self.classifiers[own], self.prototypes[own], self.backgrounds[own]])
-        score, likeness, background = directions @ photo.descriptors.T
+        score, similarity, background = directions @ photo.descriptors.T
         score += self.offsets[own]
 
         weights = np.minimum(1.5 * self.weights[others], 1)
@@ -94,18 +94,18 @@ class Belief:
             (usual_colours - np.log(self.background_colours[others].mean(axis=0) + 2e-3)) / 6,
             (np.log(colours).mean(axis=0) - usual_colours) / 2,
         ]
-        by_patch = [likeness, background, np.full_like(score, self.usual_likeness)]
+        by_patch = [similarity, background, np.full_like(score, self.usual_similarity)]
         colour_cues = np.array(by_colour)[:, photo.colours].mean(axis=2)
         return Cues(
             np.clip(score / self.usual_score, -1, 2),
             np.clip(score / max(score.max(), 0.02), -1, 1),
-            np.clip(likeness / self.usual_likeness, -1, 2),
+            np.clip(similarity / self.usual_similarity, -1, 2),
             np.vstack([*by_patch, np.array(by_part)[:, photo.part_of], colour_cues]),
         )
 
 
-def usual_likeness(gallery: Gallery, weights: Array) -> float:
-    """How like the other photos' object the best part of a usual photo is."""
+def usual_similarity(gallery: Gallery, weights: Array) -> float:
+    """Return how like the other photos' object the best part of a usual photo is."""
     return _usual_best(np.einsum("pkd,pd->pk", gallery.parts, _prototypes(gallery, weights)[:-1]), weights)
 
 
@@ -122,7 +122,7 @@ def _prototypes(gallery: Gallery, weights: Array) -> Array:
 
 
 def _shares(weights: Array) -> Array:
-    """Each photo's weights sum to 1, unless they are so slight that the photo should have no say."""
+    """Scale each photo's weights to sum to 1, unless they are so slight that the photo should not count."""
     return weights / (weights.sum(axis=1, keepdims=True) + 0.5)
 
 
@@ -132,7 +132,7 @@ def _leaving_each_out(terms: Array) -> Array:
 
 
 def _ridge_leaving_each_out(parts: Array, targets: Array, sizes: Array) -> tuple[Array, Array]:
-    """Weighted ridge regression. Each photo is taken out by Woodbury's identity, not by fitting again."""
+    """Fit a weighted ridge regression. Each photo is taken out by Woodbury's identity, not by fitting again."""
     channels = parts.shape[2]
     mean, centre = (targets * sizes).sum() / sizes.sum(), np.tensordot(sizes, parts, 2) / sizes.sum()
     rows, values = (parts - centre) * np.sqrt(sizes)[..., None], (targets - mean) * np.sqrt(sizes)

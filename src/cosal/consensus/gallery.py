@@ -1,4 +1,4 @@
-"""A group's reference photos, reduced to their parts."""
+"""A gallery is a group's reference photos, reduced to their parts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ import numpy as np
 from cosal.consensus.description import PARTS, Description, unit
 from cosal.core.types import Array
 
-SAME_SHOT = 0.9  # Saved again, resized or cropped a little, a photo keeps a sameness above this.
+NEAR_DUPLICATE = 0.9  # Saved again, resized or cropped a little, a photo keeps a sameness above this.
 SAME_PHOTO = 0.99
 WHITENING = 0.15  # The power of each direction's variance that divides it. At 0.5, all would be equal.
 
@@ -31,22 +31,22 @@ class Gallery:
             np.stack([photo.part_colours() for photo in photos]),
         )
 
-    def lens(self) -> Array:
-        """A matrix that damps the directions which all of a group's parts share, such as those of "kitchen"."""
+    def whitening(self) -> Array:
+        """Return a matrix that damps the directions which all of a group's parts share, such as those of "kitchen"."""
         shares = np.sqrt(self.areas) / np.sqrt(self.areas).sum()
         rows = (self.parts * np.sqrt(shares)[..., None]).reshape(shares.size, -1)
         variances, axes = np.linalg.eigh(rows.T @ rows)
         return (axes * (variances + variances.mean()) ** -WHITENING) @ axes.T
 
-    def through(self, lens: Array) -> "Gallery":
-        return replace(self, parts=unit(self.parts.reshape(-1, len(lens)) @ lens).reshape(self.parts.shape))
+    def through(self, whitening: Array) -> "Gallery":
+        return replace(self, parts=unit(self.parts.reshape(-1, len(whitening)) @ whitening).reshape(self.parts.shape))
 
     def similarities(self, photo: Description) -> Array:
-        """Gallery photos x their parts x the photo's parts."""
+        """Return gallery photos x their parts x the photo's parts."""
         return (self.parts.reshape(-1, self.parts.shape[2]) @ photo.parts.T).reshape(-1, PARTS, PARTS)
 
     def sameness(self, photo: Description) -> Array:
-        """For each gallery photo, how fully it and `photo` match each other, in background and in objects."""
+        """Return, for each gallery photo, how fully it and `photo` match each other, in background and in objects."""
         areas, similarities = photo.areas, self.similarities(photo)
         ours = np.stack([areas, areas * (photo.part_means(photo.objectness) + 1e-3)])
         theirs = np.stack([self.areas, self.areas * (self.objectness + 1e-3)])
@@ -54,20 +54,22 @@ class Gallery:
         found_here = (theirs * similarities.max(axis=2)).sum(axis=2) / theirs.sum(axis=2)
         return np.minimum(found_there, found_here).min(axis=0)
 
-    def place_of(self, photo: Description, same_shot: float) -> int:
-        """The gallery's copy of this shot, or one past the last photo."""
-        return self.place_of_any([photo], same_shot)
+    def place_of(self, photo: Description, duplicate_threshold: float) -> int:
+        """Return the gallery's copy of this photo, or one past the last photo."""
+        return self.place_of_any([photo], duplicate_threshold)
 
-    def place_of_any(self, views: Sequence[Description], same_shot: float) -> int:
-        """Return the gallery's closest copy of any of one photo's views, or one past the last photo."""
-        return int(np.append(np.max([self.sameness(view) for view in views], axis=0), same_shot).argmax())
+    def place_of_any(self, crops: Sequence[Description], duplicate_threshold: float) -> int:
+        """Return the gallery's closest copy of any of one photo's crops, or one past the last photo."""
+        return int(np.append(np.max([self.sameness(each) for each in crops], axis=0), duplicate_threshold).argmax())
 
 
-def sort_into_shots(photos: Sequence[Description]) -> list[list[int]]:
+def sort_into_duplicates(photos: Sequence[Description]) -> list[list[int]]:
     """Put each photo's index with that of the first earlier one that it is a near copy of."""
     gallery = Gallery.of(photos)
-    shots: dict[int, list[int]] = {}
+    duplicate_sets: dict[int, list[int]] = {}
     for index, photo in enumerate(photos):
         sameness = gallery.sameness(photo)
-        shots.setdefault(next((first for first in shots if sameness[first] >= SAME_SHOT), index), []).append(index)
-    return list(shots.values())
+        duplicate_sets.setdefault(
+            next((first for first in duplicate_sets if sameness[first] >= NEAR_DUPLICATE), index), []
+        ).append(index)
+    return list(duplicate_sets.values())

@@ -1,4 +1,4 @@
-"""The settings of `consensus`."""
+"""These are the settings of `consensus`."""
 
 from typing import ClassVar, Literal
 
@@ -14,9 +14,9 @@ class ConsensusSettings(Settings):
     assume_present: bool = False
     """Mark the likeliest object in every photo, even where the common one seems absent."""
     rounds: int = Field(2, ge=1, le=8)
-    """How often each photo is judged against the others' latest masks."""
+    """It says how often each photo is judged against the others' latest masks."""
     references: int = Field(96, ge=2, le=256)
-    """The most photos that the group's model is built from. Larger groups are sampled by content."""
+    """This is the most photos that the group's model is built from. Larger groups are sampled by content."""
 
     largest_group: ClassVar[None] = None
     least_short_side: ClassVar[int] = 256  # With more, a photo too short for tiles would exceed the working side.

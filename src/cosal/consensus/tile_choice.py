@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from cosal.consensus.description import GRID, PARTS, unit
+from cosal.consensus.encoder import Features
 from cosal.consensus.gallery import Gallery
 from cosal.consensus.seeds import find_seeds, promise
 from cosal.consensus.tiles import Encoding, Tile
-from cosal.consensus.viewer import View
 from cosal.core.maps import resize, resize_mask
 from cosal.core.types import Array, Mask
 
@@ -18,9 +18,9 @@ FURTHER_EXAMPLES = 4
 
 
 class Example(NamedTuple):
-    """An example is one view of a labelled photo, with its part of the label."""
+    """An example is one crop of a labelled photo, with its part of the label."""
 
-    view: View
+    features: Features
     label: Mask
     cover: Array
     """This is the share of each patch that the label covers."""
@@ -28,7 +28,7 @@ class Example(NamedTuple):
     @classmethod
     def of(cls, tile: Tile, encoding: Encoding, label: Mask) -> "Example":
         part = resize_mask(label, encoding.shape)[tile.window]
-        return cls(tile.view, part, resize(part.astype(np.float32), (GRID, GRID)).ravel())
+        return cls(tile.features, part, resize(part.astype(np.float32), (GRID, GRID)).ravel())
 
 
 def choose_tiles(encodings: Sequence[Encoding], labels: Mapping[int, Mask]) -> list[Tile]:
@@ -37,10 +37,10 @@ def choose_tiles(encodings: Sequence[Encoding], labels: Mapping[int, Mask]) -> l
         return [each.whole for each in encodings]
     shown = {index: _labelled_tile(encodings[index], label) for index, label in labels.items() if label.any()}
     options = [[shown[index]] if index in shown else _options(each) for index, each in enumerate(encodings)]
-    galleries = [Gallery.of([tile.view.description for tile in tiles]) for tiles in options]
+    galleries = [Gallery.of([tile.features.description for tile in tiles]) for tiles in options]
     if shown:
         examples = (Example.of(tile, encodings[index], labels[index]) for index, tile in shown.items())
-        prototype = np.sum([unit(each.cover @ each.view.description.descriptors) for each in examples], axis=0)
+        prototype = np.sum([unit(each.cover @ each.features.description.descriptors) for each in examples], axis=0)
     else:
         prototype = _common_prototype(galleries)
     return [
@@ -51,12 +51,12 @@ def choose_tiles(encodings: Sequence[Encoding], labels: Mapping[int, Mask]) -> l
 def examples_in(encoding: Encoding, label: Mask, chosen: Tile) -> list[Example]:
     """Return a labelled photo's chosen tile, then those with most objectness outside the label: what is not meant."""
     others = [Example.of(tile, encoding, label) for tile in encoding.tiles if tile is not chosen]
-    others.sort(key=lambda each: -float(each.view.description.objectness @ (1 - each.cover)))
+    others.sort(key=lambda each: -float(each.features.description.objectness @ (1 - each.cover)))
     return [Example.of(chosen, encoding, label), *others[:FURTHER_EXAMPLES]]
 
 
 def _options(encoding: Encoding) -> list[Tile]:
-    has_long_object = not encoding.tiles or encoding.outgrows_tiles(encoding.whole.view.objectness > 0)
+    has_long_object = not encoding.tiles or encoding.outgrows_tiles(encoding.whole.features.objectness > 0)
     return [encoding.whole, *encoding.tiles] if has_long_object else list(encoding.tiles)
 
 

@@ -6,8 +6,8 @@ from math import ceil
 
 import numpy as np
 
+from cosal.consensus.encoder import Encoder, Features
 from cosal.consensus.settings import LONGEST_ASPECT
-from cosal.consensus.viewer import View, Viewer
 from cosal.core.maps import largest_part_box, reduced, resize
 from cosal.core.types import Array, Map, Mask, Pixels, Shape
 
@@ -22,30 +22,30 @@ WHOLE: Window = slice(None), slice(None)
 @dataclass(frozen=True, eq=False)
 class Tile:
     window: Window
-    view: View
+    features: Features
 
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """An encoding is a view of the whole photo and, if the photo is long, of each of its tiles."""
+    """An encoding has the features of the whole photo and, if the photo is long, of each of its tiles."""
 
     shape: Shape
     whole: Tile
     tiles: Sequence[Tile] = ()
 
     @classmethod
-    def of(cls, pixels: Pixels, viewer: Viewer) -> "Encoding":
+    def of(cls, pixels: Pixels, encoder: Encoder) -> "Encoding":
         height, width = pixels.shape[:2]
         if max(height, width) <= LONGEST_ASPECT * min(height, width):
-            return cls((height, width), Tile(WHOLE, viewer.view(pixels)))
+            return cls((height, width), Tile(WHOLE, encoder.encode(pixels)))
         pixels = reduced(pixels, LONGEST_SIDE)
         shape = pixels.shape[0], pixels.shape[1]
-        squeezed = resize(pixels, (min(shape[0], viewer.working_side), min(shape[1], viewer.working_side)))
-        tiles = [Tile(window, viewer.compact_view(pixels[window])) for window in windows(shape)]
-        return cls(shape, Tile(WHOLE, viewer.view(squeezed)), tiles)
+        squeezed = resize(pixels, (min(shape[0], encoder.working_side), min(shape[1], encoder.working_side)))
+        tiles = [Tile(window, encoder.encode_compactly(pixels[window])) for window in windows(shape)]
+        return cls(shape, Tile(WHOLE, encoder.encode(squeezed)), tiles)
 
     def join(self, maps: Mapping[Tile, Map]) -> Map:
-        """Return the photo's map from those of the views that show the object."""
+        """Return the photo's map from those of the tiles that show the object."""
         tiled = [(tile.window, each) for tile, each in maps.items() if tile is not self.whole]
         if not tiled:
             return maps[self.whole]

@@ -52,9 +52,9 @@ def _check_gallery(arrays: Mapping[str, Array]) -> None:
 
 
 def _check_agreement(arrays: Mapping[str, Array]) -> None:
-    lens, seeds, latest, rounds = (arrays[name] for name in ("lens", "seeds", "latest", "rounds"))
-    _require(_near(lens, lens.T), "the whitening matrix is not symmetric")
-    _require(np.linalg.eigvalsh(lens)[0] > TOLERANCE, "the whitening matrix is singular")
+    whitening, seeds, latest, rounds = (arrays[name] for name in ("lens", "seeds", "latest", "rounds"))
+    _require(_near(whitening, whitening.T), "the whitening matrix is not symmetric")
+    _require(np.linalg.eigvalsh(whitening)[0] > TOLERANCE, "the whitening matrix is singular")
     _require(_are_shares(seeds) and seeds.any(), "the seeds are blank or out of range")
     is_seeded = seeds.max(axis=1) > 0.5
     _require(_are_shares(latest) and latest[is_seeded].any(axis=1).all(), "the masks are blank or out of range")

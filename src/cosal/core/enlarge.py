@@ -9,9 +9,9 @@ from cosal.core.types import Array, Map
 
 TILE = 8  # In the map's pixels.
 SURE = 5.0  # Logits beyond this are left as they are.
-REACH = 3.0  # The deviation, in the map's pixels, over which each side's colour is averaged.
-PULL = 9.0  # The logits between a pixel of the background's colour and one of the object's.
-NOISE = 25.0  # Sides whose colours differ by less than this have little say.
+SIGMA = 3.0  # The deviation, in the map's pixels, over which each side's colour is averaged.
+GAIN = 9.0  # The logits between a pixel of the background's colour and one of the object's.
+NOISE = 25.0  # Sides whose colours differ by less than this have little weight.
 
 
 def enlarge(saliency: Map, photo: Image.Image) -> Array:
@@ -41,7 +41,7 @@ def enlarge(saliency: Map, photo: Image.Image) -> Array:
         )
         colours = np.asarray(photo.crop((left, top, right, bottom)), np.float32)
         side = np.clip(np.einsum("ijc,ijc->ij", colours, line[..., :3]) + line[..., 3], -0.5, 0.5)
-        snapped = 127.5 + 127.5 * np.tanh(state[..., 0] + PULL * side)
+        snapped = 127.5 + 127.5 * np.tanh(state[..., 0] + GAIN * side)
         tile = enlarged[top:bottom, left:right]
         tile[:] = cv2.convertScaleAbs(tile + state[..., 1] * (snapped - tile))
     return enlarged
@@ -58,7 +58,7 @@ def _fields(logits: Array, near_edge: Array, photo: Image.Image) -> tuple[Array,
     def nearby(side: Array) -> Array:
         # The outermost pixel of each side is mixed, so it counts only where the side is no thicker than that.
         weights = cv2.erode(side.view(np.uint8), np.ones((3, 3), np.uint8)) + np.float32(0.02) * side
-        sums = cv2.GaussianBlur(np.dstack([colours * weights[..., None], weights]), (0, 0), REACH)
+        sums = cv2.GaussianBlur(np.dstack([colours * weights[..., None], weights]), (0, 0), SIGMA)
         return sums[..., :3] / (sums[..., 3:] + 1e-9)
 
     inside, outside = nearby(logits > 0), nearby(logits <= 0)

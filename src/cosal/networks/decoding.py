@@ -13,25 +13,25 @@ if TYPE_CHECKING:
     from torch.nn import Module
 
 
-def load_reader(grid: int, placement: Placement) -> Network:
+def load_objectness_head(grid: int, placement: Placement) -> Network:
     return load_network(define_decoder("", grid), placement.device)
 
 
-def load_base_describer(grid: int, placement: Placement) -> Network:
-    return load_network(define_decoder("base_describer", grid), placement.device)
+def load_base_projection_head(grid: int, placement: Placement) -> Network:
+    return load_network(define_decoder("base_projection_head", grid), placement.device)
 
 
-def load_selector(grid: int, parts: int, placement: Placement) -> Network:
-    return load_network(define_decoder("selector", grid, parts), placement.device)
+def load_cosaliency_head(grid: int, parts: int, placement: Placement) -> Network:
+    return load_network(define_decoder("cosaliency_head", grid, parts), placement.device)
 
 
-def load_outliner(grid: int, placement: Placement) -> Network:
-    return load_network(define_decoder("outliner", grid), placement.device)
+def load_mask_decoder(grid: int, placement: Placement) -> Network:
+    return load_network(define_decoder("mask_decoder", grid), placement.device)
 
 
 def descriptors_digest() -> str:
     """Return a digest of the projections, since descriptors taken under others cannot be compared with these."""
-    projections = {name: array for name, array in read_weights(DECODER) if "describer." in name}
+    projections = {name: array for name, array in read_weights(DECODER) if "projection_head." in name}
     return hashlib.sha256(b"".join(projections[name].tobytes() for name in sorted(projections))).hexdigest()[:16]
 
 
@@ -43,5 +43,5 @@ def define_decoder(part: str, *sizes: int) -> Definition:
 
         return Decoder().get_submodule(part)
 
-    name = "-".join([part or "reader", *map(str, sizes)])
+    name = "-".join([part or "objectness_head", *map(str, sizes)])
     return Definition(name, architecture, lambda: read_weights(DECODER, part and f"{part}."))

@@ -5,7 +5,7 @@ DEPTH = 12
 SMALL_WIDTH, BASE_WIDTH = 384, 768
 SMALL_LAYERS = (4, 8, 12)
 
-STRIDE = 16  # The outliner's pixels along a patch's side.
+STRIDE = 16  # The mask decoder's pixels along a patch's side.
 HIDDEN = 128
 CUES = 36
 

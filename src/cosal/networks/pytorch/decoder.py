@@ -1,7 +1,7 @@
 """This is the decoder of the `consensus` method, which `training/` trains on DUTS masks.
 
-`Reader` sees one photo, `Selector` adds what the other photos say, and `Outliner` draws the edge. All are
-convolutional, and take and give batch x channels x height x width.
+`ObjectnessHead` sees one photo, `CosaliencyHead` adds what the other photos say, and `MaskDecoder` draws the edge.
+All are convolutional, and take and give batch x channels x height x width.
 """
 
 import torch
@@ -42,7 +42,7 @@ class Context(nn.Module):
         return hidden + self.widen(self.near(narrow + self.whole(summary)))
 
 
-class Reader(nn.Module):
+class ObjectnessHead(nn.Module):
     """It maps backbone features to a compact description and the logit of "some object is here"."""
 
     def __init__(self) -> None:
@@ -87,7 +87,7 @@ def _unlike(key: Tensor, side: Tensor) -> Tensor:
     return (key - nearby).abs().mean(1, keepdim=True)
 
 
-class Outliner(nn.Module):
+class MaskDecoder(nn.Module):
     """It maps patch logits to logits at 16 times their resolution."""
 
     def __init__(self) -> None:
@@ -118,7 +118,7 @@ class Outliner(nn.Module):
         return [*stages, _enlarge(logits, 4) + functional.pixel_shuffle(self.finish(state + half), 2)]
 
 
-class Describer(nn.Module):
+class ProjectionHead(nn.Module):
     """It maps the last layer's features to unit vectors for matching, with the commonest directions damped."""
 
     def __init__(self, width: int = SMALL_WIDTH, dimensions: int = 256) -> None:
@@ -130,7 +130,7 @@ class Describer(nn.Module):
         return functional.normalize(self.whiten(features), dim=-1)
 
 
-class Selector(nn.Module):
+class CosaliencyHead(nn.Module):
     """It maps cues about the group to the common object's patch logits, and logits of its presence and Jaccard.
 
     It sees no features, only similarities, so it cannot learn to prefer the classes that it was trained on.
@@ -169,11 +169,11 @@ class Decoder(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.reader, self.describer = Reader(), Describer()
-        self.selector, self.outliner = Selector(), Outliner()
-        self.base_describer = Describer(BASE_WIDTH, 320)
+        self.objectness_head, self.projection_head = ObjectnessHead(), ProjectionHead()
+        self.cosaliency_head, self.mask_decoder = CosaliencyHead(), MaskDecoder()
+        self.base_projection_head = ProjectionHead(BASE_WIDTH, 320)
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Map batch x layers x rows x columns x channels to the reader's two outputs and the descriptors."""
-        hidden, objectness = self.reader(features.permute(0, 1, 4, 2, 3).flatten(1, 2))
-        return hidden, objectness, self.describer(features[:, -1].flatten(1, 2))
+        """Map batch x layers x rows x columns x channels to the objectness head's two outputs and the descriptors."""
+        hidden, objectness = self.objectness_head(features.permute(0, 1, 4, 2, 3).flatten(1, 2))
+        return hidden, objectness, self.projection_head(features[:, -1].flatten(1, 2))

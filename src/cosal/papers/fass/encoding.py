@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from cosal.consensus.description import GRID
-from cosal.consensus.viewer import View, Viewer
+from cosal.consensus.encoder import Encoder, Features
 from cosal.core.maps import probability, resize
 from cosal.core.method import Photo
 from cosal.core.types import Array, Map
@@ -25,7 +25,7 @@ VGG_SHAPE = (256, 256)
 @dataclass(frozen=True, eq=False)
 class FassEncoding:
     photo: Photo
-    seen: View
+    seen: Features
     """These come from the default method's networks, which give the first map and draw the edges."""
     first_map: Map
     superpixels: Regions
@@ -38,14 +38,14 @@ class FassEncoding:
 class FassEncoder:
     def __init__(self, settings: FassSettings, placement: Placement) -> None:
         self.settings = settings
-        self.viewer = Viewer(placement)
+        self.encoder = Encoder(placement)
         if {"shallow", "deep"} & set(settings.views):
             self._vgg = load_vgg16(Vgg16Ends, placement)
 
     def __call__(self, photo: Photo) -> FassEncoding:
-        seen, shape = self.viewer.view(photo.pixels), analysis_shape(photo.pixels.shape)
+        seen, shape = self.encoder.encode(photo.pixels), analysis_shape(photo.pixels.shape)
         own = list(photo.proposals.values())
-        first_map = own[0] if own else probability(self.viewer.draw(seen, seen.objectness))
+        first_map = own[0] if own else probability(self.encoder.draw(seen, seen.objectness))
         pixels = resize(photo.pixels, shape)
         regions, appearance = slic(pixels, self.settings.superpixels), Appearance.of(pixels)
         described = appearance.describe(regions)

@@ -81,7 +81,7 @@ class Fass:
         saliency = values[encoding.superpixels.labels]
         if self.settings.painting == "outline":
             logits = log_odds(resize(saliency, (GRID, GRID)), 0.01)
-            saliency = probability(self._encoder.viewer.draw(encoding.seen, logits))
+            saliency = probability(self._encoder.encoder.draw(encoding.seen, logits))
         if self.settings.crf:
             pixels = encoding.photo.pixels
             saliency = dense_crf(pixels, resize(saliency, (pixels.shape[0], pixels.shape[1])))

@@ -22,9 +22,9 @@ def mst(pixels: Pixels) -> Map:
     order, parents = spanning_tree(pixels)
     colours, border = pixels.reshape(-1, 3), border_mask(shape, 1).ravel()
     barrier = np.sum([tree_barrier(colours[:, c].astype(np.int32), border, order, parents) for c in range(3)], 0)
-    likeness = np.exp(cv2.absdiff(colours, colours[parents]).max(axis=1) / -SMOOTHING_RANGE)
+    similarity = np.exp(cv2.absdiff(colours, colours[parents]).max(axis=1) / -SMOOTHING_RANGE)
     unlike, total = (
-        tree_sum(values, likeness, order, parents) for values in (_unlike_border(pixels), np.ones(len(order)))
+        tree_sum(values, similarity, order, parents) for values in (_unlike_border(pixels), np.ones(len(order)))
     )
     centred = np.exp(-(distance_from_centre(shape, (shape[0] / 3, shape[1] / 3)) ** 2) / 2)
     saliency = min_max((min_max(barrier) + min_max(unlike / total)).reshape(shape) * centred)
@@ -57,13 +57,13 @@ def tree_barrier(values: Array, seeds: Array, order: Array, parents: Array) -> A
 
 
 @njit(cache=True, nogil=True)
-def tree_sum(values: Array, likeness: Array, order: Array, parents: Array) -> Array:
-    """Return, for each node, the sum of all values, each times the product of `likeness` along the path between."""
+def tree_sum(values: Array, similarity: Array, order: Array, parents: Array) -> Array:
+    """Return, for each node, the sum of all values, each times the product of `similarity` along the path between."""
     sums = values.copy()
     for child in order[:0:-1]:
-        sums[parents[child]] += likeness[child] * sums[child]
+        sums[parents[child]] += similarity[child] * sums[child]
     for child in order[1:]:
-        sums[child] = likeness[child] * sums[parents[child]] + (1 - likeness[child] ** 2) * sums[child]
+        sums[child] = similarity[child] * sums[parents[child]] + (1 - similarity[child] ** 2) * sums[child]
     return sums
 
 
