@@ -11,7 +11,7 @@ from functools import cache
 from operator import length_hint
 from typing import TypeVar
 
-from joblib import cpu_count
+from loky import cpu_count
 from threadpoolctl import threadpool_limits
 
 Item = TypeVar("Item")

@@ -47,6 +47,16 @@ def open_folder(root: Path, must_hold_run: bool = False) -> Iterator["RunFolder"
         ledger.close(discard=folder is None or not folder.holds_run)
 
 
+def due_groups(plan: Plan, records: Sequence[StoredRecord]) -> set[str]:
+    """Return the groups in which a run has some photo to mark."""
+    present = (record for record in records if not record.is_unreachable)
+    return {record.group for record in present if record.voids_group or not _is_done(record, plan)}
+
+
+def _is_done(record: StoredRecord, plan: Plan) -> bool:
+    return record.fingerprint == plan.fingerprints[record.group] and (not record.fault or record.fault.is_lasting)
+
+
 class RunFolder:
     """One thread at a time may use it."""
 
@@ -73,9 +83,8 @@ class RunFolder:
     def begin(self, plan: Plan, records: Sequence[StoredRecord]) -> None:
         """Take up a plan that has been checked, and forget the photos that have left it or changed."""
         ledger, earlier = self.ledger, dict(self.records)
-        present = [record for record in records if not record.is_unreachable]
-        void = {record.group for record in present if record.voids_group}
-        due = void | {record.group for record in present if not self._is_done(record, plan)}
+        void = {record.group for record in records if record.voids_group and not record.is_unreachable}
+        due = due_groups(plan, records)
         with ledger.transaction():
             for record in records:
                 record = replace(record, label=None) if record.label else record
@@ -99,7 +108,7 @@ class RunFolder:
 
     def is_due(self, record: StoredRecord) -> bool:
         """Return whether a run has to mark a photo."""
-        return not record.is_unreachable and not self._is_done(record, self.plan)
+        return not record.is_unreachable and not _is_done(record, self.plan)
 
     def is_finished(self, record: StoredRecord) -> bool:
         return record.is_unreachable or record.fingerprint == self.plan.fingerprints[record.group]
@@ -140,9 +149,6 @@ class RunFolder:
     def marked(self, record: StoredRecord) -> Marked:
         assert record.result
         return unpacked(record, record.result, bool(record.labelled), self.ledger.blob)
-
-    def _is_done(self, record: StoredRecord, plan: Plan) -> bool:
-        return record.fingerprint == plan.fingerprints[record.group] and (not record.fault or record.fault.is_lasting)
 
     def _follow_move(self) -> None:
         """Find the photos that have moved along with the folder."""

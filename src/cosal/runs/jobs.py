@@ -16,7 +16,7 @@ from cosal.formats.manifest import ImageRow, Skipped
 from cosal.formats.names import absolute
 from cosal.networks.weights import weights_digest
 from cosal.runs.exporter import Exporter
-from cosal.runs.folder import RunFolder, open_folder
+from cosal.runs.folder import RunFolder, due_groups, open_folder
 from cosal.runs.guidance import Guidance
 from cosal.runs.inputs import adopt_label_files, find_inputs, with_all_labels
 from cosal.runs.marking import Marking, OnSkip
@@ -83,8 +83,9 @@ def run(
         if folder.holds_run:
             check_continues(plan, records, folder.plan, folder.records.values(), root)
         exporter.check(plan, records)
+        engine: Any = None
         if cluster is None:
-            engine: Any = Pipeline(method.method, request.progress)
+            engine = Pipeline(method.method, request.progress) if due_groups(plan, records) else None
         else:
             from cosal.runs.cluster import Cluster
 
