@@ -52,14 +52,16 @@ def test_damaged_weights_are_named_in_one_line(damage, command, photos, tmp_path
 
 
 def test_downloading_mends_the_hubs_cache_from_the_pinned_revision(tmp_path, monkeypatch):
-    sound, cached = locate(DINOV2), tmp_path / "model.safetensors"
+    sound = locate(DINOV2)
+    cached = tmp_path.joinpath(*sound.parts[-4:])
+    cached.parent.mkdir(parents=True)
     cached.write_bytes(b"cut short")
 
     def fetch(repository, file, revision, force_download):
         assert (revision, force_download) == (DINOV2.revision, True)
         return shutil.copyfile(sound, cached)
 
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: str(cached))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr("huggingface_hub.hf_hub_download", fetch)
     with pytest.raises(WeightsError, match="`cosal download dinov2`"):
         locate(DINOV2)
