@@ -53,6 +53,8 @@ class ImageRecord:
 
     @property
     def path(self) -> Path | None:
+        if isinstance(self.source, Path):
+            return self.source
         return Path(self.source) if isinstance(self.source, str | PathLike) else None
 
 

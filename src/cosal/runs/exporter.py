@@ -102,9 +102,8 @@ class Exporter:
         """Return those of these photos, and of their formats, whose files are missing or out of date."""
 
         def is_due(record: StoredRecord, kind: str) -> bool:
-            if record.exports.get(kind) != Export(recipe(record, kind, self.context)):
-                return True
-            return not all((self._folder.root / path).exists() for path in self._files.of(record.name, kind))
+            is_current = record.exports.get(kind) == Export(recipe(record, kind, self.context))
+            return not (is_current and self._files.are_there(record.name, kind))
 
         kinds, finished = self._folder.plan.exports.kinds, filter(self._folder.has_result, records)
         return [(record, due) for record in finished if (due := [kind for kind in kinds if is_due(record, kind)])]

@@ -11,7 +11,7 @@ from typing import Any
 from cosal.core.errors import UnreadableImageError
 from cosal.core.extras import require
 from cosal.core.workers import Progress, Workers, ignore_progress
-from cosal.formats.changes import check_unchanged
+from cosal.formats.changes import check_unchanged, has_its_stamp
 from cosal.formats.manifest import ImageRow, Skipped
 from cosal.formats.names import absolute
 from cosal.networks.weights import weights_digest
@@ -130,7 +130,8 @@ def _changed_photos(folder: RunFolder, progress: Progress) -> list[Skipped]:
             return Skipped(record.given, error.reason)
         return None
 
-    present = [record for record in folder.in_order() if record.result and os.access(record.source, os.R_OK)]
+    touched = (record for record in folder.in_order() if record.result and not has_its_stamp(record))
+    present = [record for record in touched if os.access(record.source, os.R_OK)]
     return list(filter(None, Workers(progress).map("checking", check, present)))
 
 

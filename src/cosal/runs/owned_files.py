@@ -29,6 +29,10 @@ class OwnedFiles:
     def of(self, name: str, kind: str) -> list[str]:
         return self._names("SELECT path FROM files WHERE name = ? AND kind = ?", to_key(name), kind)
 
+    def are_there(self, name: str, kind: str) -> bool:
+        # With many photos, building a `Path` for each file takes as long as looking for it.
+        return all(os.access(f"{self._root}/{path}", os.F_OK) for path in self.of(name, kind))
+
     def owners(self) -> set[str]:
         return set(self._names("SELECT DISTINCT name FROM files"))
 
@@ -63,7 +67,7 @@ class OwnedFiles:
         return {**dict.fromkeys(self.of(name, kind)), **contents}
 
     def remove_drafts(self) -> None:
-        for folder in {PurePosixPath(path).parent for path in self._names("SELECT path FROM files")}:
+        for folder in {path.rpartition("/")[0] for path in self._names("SELECT path FROM files")}:
             remove_drafts(self._root / folder)
 
     def _remove(self, path: str) -> None:

@@ -3,7 +3,8 @@
 import os
 import stat
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import fields, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -41,27 +42,34 @@ def survey(found: Sequence[ImageRecord], earlier: Mapping[str, StoredRecord], pr
     """Return the records to plan with. Each keeps what is known about it, if its photo is unchanged."""
     splits = {record.digest: record.assigned_split for record in earlier.values() if record.assigned_split}
 
-    def look_at(record: ImageRecord) -> StoredRecord:
+    def stamped(record: ImageRecord) -> StoredRecord:
+        """Return it without a digest, unless its file is untouched since it was hashed."""
         if isinstance(record, StoredRecord):  # It is out of reach.
             return record
-        source, old, stamp, device = _file(record.source), earlier.get(record.name), None, None
-        try:
-            status = source.stat()
-            stamp, device = stamp_of(status), status.st_dev
-        except OSError:
-            digest = ""
-        else:  # A file that is untouched since it was hashed is not read again.
-            digest = old.digest if old and old.stamp == stamp and old.digest else content_digest(source)
-        if old and old.result and not digest:
-            return replace(_held(old, str(source), "it cannot be read"), label=record.label)
+        source, old = _file(record.source), earlier.get(record.name)
         proposals = {title: _file(each) for title, each in record.proposals.items()}
         facts: dict[str, Any] = vars(record) | {"source": source, "proposals": proposals, "given": str(record.source)}
-        facts |= {"digest": digest, "stamp": stamp, "device": device}
-        if old is None or old.digest != digest:
-            return StoredRecord(**facts, assigned_split=splits.get(digest, ""))
+        with suppress(OSError):
+            status = source.stat()
+            facts |= {"stamp": stamp_of(status), "device": status.st_dev}
+        if old is None:
+            return StoredRecord(**facts)
+        facts["digest"] = old.digest if old.digest and old.stamp and old.stamp == facts["stamp"] else None
         return replace(old, **facts, fault=None if old.is_unreachable else old.fault)
 
-    return list(Workers(progress).map("checking", look_at, found))
+    def hashed(record: StoredRecord) -> StoredRecord:
+        old, digest = earlier.get(record.name), content_digest(record.source)
+        if old and old.digest == digest:
+            return replace(record, digest=digest)
+        if old and old.result and not digest:
+            return replace(_held(old, str(record.source), "it cannot be read"), label=record.label)
+        facts = {field.name: getattr(record, field.name) for field in fields(ImageRecord)} | {"digest": digest}
+        return StoredRecord(**facts, given=record.given, device=record.device, assigned_split=splits.get(digest, ""))
+
+    records = {record.name: stamped(record) for record in found}
+    unknown = [record for record in records.values() if record.digest is None]
+    records |= {record.name: record for record in Workers(progress).map("checking", hashed, unknown)}
+    return list(records.values())
 
 
 def _held(record: StoredRecord, place: str, cause: str) -> StoredRecord:
