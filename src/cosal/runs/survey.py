@@ -63,7 +63,8 @@ def survey(found: Sequence[ImageRecord], earlier: Mapping[str, StoredRecord], pr
             return replace(record, digest=digest)
         if old and old.result and not digest:
             return replace(_held(old, str(record.source), "it cannot be read"), label=record.label)
-        facts = {field.name: getattr(record, field.name) for field in fields(ImageRecord)} | {"digest": digest}
+        facts: dict[str, Any] = {field.name: getattr(record, field.name) for field in fields(ImageRecord)}
+        facts["digest"] = digest
         return StoredRecord(**facts, given=record.given, device=record.device, assigned_split=splits.get(digest, ""))
 
     records = {record.name: stamped(record) for record in found}
