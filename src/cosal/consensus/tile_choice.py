@@ -15,6 +15,7 @@ from cosal.core.types import Array, Mask
 
 COMPARED_PHOTOS = 8  # A long photo's parts are ranked against this many others, so the time stays linear.
 FURTHER_EXAMPLES = 4
+FEW_TILES = 3  # Up to 3:1, a squeezed photo still shows its objects, and a tile may cut one in two.
 
 
 class Example(NamedTuple):
@@ -56,7 +57,9 @@ def examples_in(encoding: Encoding, label: Mask, chosen: Tile) -> list[Example]:
 
 
 def _options(encoding: Encoding) -> list[Tile]:
-    has_long_object = not encoding.tiles or encoding.outgrows_tiles(encoding.whole.features.objectness > 0)
+    if len(encoding.tiles) <= FEW_TILES:
+        return [encoding.whole]
+    has_long_object = encoding.outgrows_tiles(encoding.whole.features.objectness > 0)
     return [encoding.whole, *encoding.tiles] if has_long_object else list(encoding.tiles)
 
 
