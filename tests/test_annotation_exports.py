@@ -167,3 +167,12 @@ def test_a_thin_instance_has_a_polygon_with_an_area(mask):
     polygon = polygon_of(instance)
     assert cv2.contourArea(polygon.astype(np.float32)) > 0
     assert (*polygon.min(axis=0), *polygon.max(axis=0).round() + 1) == instance.box
+
+
+def test_pinholes_cost_no_points_and_real_holes_stay():
+    mask = np.pad(np.ones((600, 600), bool), 5)
+    mask[20:580:10, 20:200:10], mask[300:330, 300:330] = False, False
+    instance = Instance.of(mask)
+    [polygon] = _polygons(instance)
+    assert max(len(polygon) // 2, len(polygon_of(instance))) < 25
+    assert {300, 330} <= set(polygon)

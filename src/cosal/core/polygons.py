@@ -15,6 +15,7 @@ from cosal.core.types import Array, Mask
 
 SLIVER = 0.25  # A line gets this width, which neither rounding nor truncation carries into the next pixel.
 FINEST = 0.3  # An outline that moves by less than this leaves nearly every pixel on its side.
+PINHOLE = 2e-4  # A hole below this share of its instance is filled. A noisy photo's mask can have thousands.
 
 Contours = list[list[Array]]
 """Each connected part has its outline, and then its holes."""
@@ -31,7 +32,7 @@ def polygon_of(instance: Instance) -> Array:
 
 def polygons_of(instance: Instance) -> list[Array]:
     """Return a polygon for each connected part, in pixel coordinates."""
-    parts = _contours(instance.crop)
+    parts = _contours(instance.crop, PINHOLE * instance.area)
     return [polygon + instance.box[:2] for polygon in _polygons(parts, _tolerance(instance, parts))]
 
 
@@ -42,10 +43,14 @@ def edge_polygons_of(instance: Instance, is_faithful: Callable[[list[Array]], bo
     """
     # At twice the size, each outline pixel lies against one corner of a true pixel.
     doubled = cv2.resize(instance.crop.view(np.uint8), None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
-    parts = [[_corners((ring + 1) // 2) for ring in part] for part in _contours(doubled)]
+
+    def outlines(least_hole: float) -> Contours:
+        return [[_corners((ring + 1) // 2) for ring in part] for part in _contours(doubled, 4 * least_hole)]
+
+    parts = outlines(PINHOLE * instance.area)
     smooth = [[_without_steps(ring) for ring in part] for part in parts]
     tries = (_polygons(smooth, tolerance) for tolerance in (_tolerance(instance, parts), FINEST))
-    polygons = next(filter(is_faithful, tries), None) or _polygons(parts, 0)
+    polygons = next(filter(is_faithful, tries), None) or _polygons(outlines(0), 0)
     return [polygon + instance.box[:2] for polygon in polygons]
 
 
@@ -58,13 +63,13 @@ def has_area(points: Array) -> bool:
     return bool(np.abs(offsets @ (y, -x)).max() > 1e-9)
 
 
-def _contours(mask: Mask) -> Contours:
+def _contours(mask: Mask, least_hole: float) -> Contours:
     contours, tree = cv2.findContours(mask.view(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
     parts: dict[int, list[Array]] = defaultdict(list)
     for index, (contour, parent) in enumerate(zip(contours, tree[0, :, 3].tolist(), strict=True)):
         if parent < 0:
             parts[index].insert(0, contour[:, 0])
-        else:
+        elif cv2.contourArea(contour) >= least_hole:
             parts[parent].append(contour[:, 0])
     return list(parts.values())
 
