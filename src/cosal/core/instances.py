@@ -88,14 +88,17 @@ def connected_instances(mask: Mask, score: float = 1.0) -> tuple[list[Instance],
     if whole is None:
         return [], []
     # Tracing outlines and filling each is several times faster on a large mask than labelling every pixel.
-    window, components = mask[whole.window].view(np.uint8), []
-    contours, tree = cv2.findContours(window, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
-    outlines = [contour for contour, links in zip(contours, tree[0], strict=True) if links[3] < 0]
+    rest, components = mask[whole.window].astype(np.uint8), []
+    contours, tree = cv2.findContours(rest, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    outlines = sorted((contours[index] for index in np.flatnonzero(tree[0, :, 3] < 0)), key=cv2.contourArea)
     for outline in outlines:
         x, y, width, height = cv2.boundingRect(outline)
-        crop = window[y : y + height, x : x + width]
-        if len(outlines) > 1:
-            crop = cv2.floodFill(crop.copy(), None, (outline[0, 0] - (x, y)).tolist(), 2, flags=8)[1] == 2
+        crop = window = rest[y : y + height, x : x + width]
+        if width == 1 or height == 1:  # Most specks fill their boxes.
+            crop, window[:] = window.copy(), 0
+        elif outline is not outlines[-1]:  # The largest is whatever the others leave.
+            crop = cv2.floodFill(window.copy(), None, (outline[0, 0] - (x, y)).tolist(), 2, flags=8)[1] == 2
+            window[crop] = 0
         box = Box(whole.left + x, whole.top + y, whole.left + x + width, whole.top + y + height)
         components.append((np.count_nonzero(crop), box, crop.view(bool)))
     components.sort(key=lambda component: (-component[0], component[1]))
