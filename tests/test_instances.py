@@ -51,12 +51,14 @@ def test_instances_and_specks_are_the_masks_connected_components(seed, density):
     mask = (random.random((12, 16)) < density).repeat(9, 0).repeat(9, 1) ^ (random.random((108, 144)) < 0.002)
     instances, specks = connected_instances(mask, 0.5)
     _, _, statistics, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
-    areas = [each.area for each in instances] + [crop.sum() for _, crop in specks]
-    assert areas == sorted(statistics[1:, cv2.CC_STAT_AREA], reverse=True)
+    areas = sorted(statistics[1:, cv2.CC_STAT_AREA], reverse=True)
+    assert [each.area for each in instances] == [
+        area for area in areas if area >= min(0.0005 * mask.size, areas[0] / 10)
+    ]
+    assert sum(each.area for each in instances) + len(specks[0]) == mask.sum()
     assert all(mask_to_box(each.mask) == each.box and Instance.of(each.mask, score=0.5) == each for each in instances)
     whole = union(instances, mask.shape)
-    for box, crop in specks:
-        whole[box.window] |= crop
+    whole[specks] = True
     assert np.array_equal(whole, mask)
 
 

@@ -3,12 +3,13 @@
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import compress
 
 import cv2
 import numpy as np
 
 from cosal.core.maps import mask_to_box
-from cosal.core.types import Box, Mask, Shape
+from cosal.core.types import Array, Box, Mask, Shape
 
 # A speck is below both: this share of the photo, and this share of the mask's largest component.
 SPECK_OF_PHOTO, SPECK_OF_LARGEST = 0.0005, 0.1
@@ -82,29 +83,40 @@ def union(instances: Iterable[Instance], shape: Shape) -> Mask:
     return mask
 
 
-def connected_instances(mask: Mask, score: float = 1.0) -> tuple[list[Instance], list[tuple[Box, Mask]]]:
-    """Split a mask into its 8-connected components, largest first, and its specks, each as a box and a crop."""
-    whole = mask_to_box(mask)
+def connected_instances(mask: Mask, score: float = 1.0) -> tuple[list[Instance], tuple[Array, Array]]:
+    """Split a mask into its 8-connected components, largest first, and the rows and columns of its specks."""
+    whole, shape = mask_to_box(mask), (mask.shape[0], mask.shape[1])
     if whole is None:
-        return [], []
+        return [], (np.zeros(0, int), np.zeros(0, int))
     # Tracing outlines and filling each is several times faster on a large mask than labelling every pixel.
     rest, components = mask[whole.window].astype(np.uint8), []
     contours, tree = cv2.findContours(rest, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
-    outlines = sorted((contours[index] for index in np.flatnonzero(tree[0, :, 3] < 0)), key=cv2.contourArea)
-    for outline in outlines:
+    *outlines, largest = sorted((contours[index] for index in np.flatnonzero(tree[0, :, 3] < 0)), key=cv2.contourArea)
+    boxes = np.array([cv2.boundingRect(each) for each in outlines], int).reshape(-1, 4)
+    sizes = boxes[:, 2] * boxes[:, 3]
+    # A noisy photo has thousands of specks. Those that their boxes give away need no flood fill.
+    is_tiny = sizes < _least_area(mask.size, cv2.countNonZero(rest) - int(sizes.sum()))
+    tiny = np.zeros_like(rest)
+    for outline in compress(outlines, is_tiny):
+        cv2.drawContours(tiny, [outline], 0, 1, cv2.FILLED)
+    rows, columns = np.divmod(np.flatnonzero(tiny.view(bool)) if is_tiny.any() else np.zeros(0, int), rest.shape[1])
+    specks = [np.array([rows + whole.top, columns + whole.left])[:, rest[rows, columns] > 0]]
+    rest[rows, columns] = 0
+    for outline in (*compress(outlines, ~is_tiny), largest):
         x, y, width, height = cv2.boundingRect(outline)
         crop = window = rest[y : y + height, x : x + width]
-        if width == 1 or height == 1:  # Most specks fill their boxes.
-            crop, window[:] = window.copy(), 0
-        elif outline is not outlines[-1]:  # The largest is whatever the others leave.
+        if outline is not largest:  # That one is whatever the others leave.
             crop = cv2.floodFill(window.copy(), None, (outline[0, 0] - (x, y)).tolist(), 2, flags=8)[1] == 2
             window[crop] = 0
         box = Box(whole.left + x, whole.top + y, whole.left + x + width, whole.top + y + height)
-        components.append((np.count_nonzero(crop), box, crop.view(bool)))
+        components.append((int(np.count_nonzero(crop)), box, crop.view(bool)))
     components.sort(key=lambda component: (-component[0], component[1]))
-    least = min(SPECK_OF_PHOTO * mask.size, SPECK_OF_LARGEST * components[0][0])
-    shape = mask.shape[0], mask.shape[1]
-    return (
-        [Instance.within(box, crop, shape, score=score) for area, box, crop in components if area >= least],
-        [(box, crop) for area, box, crop in components if area < least],
-    )
+    least = _least_area(mask.size, components[0][0])
+    specks += [np.add(np.nonzero(crop), [[box.top], [box.left]]) for area, box, crop in components if area < least]
+    rows, columns = np.hstack(specks)
+    instances = [Instance.within(box, crop, shape, score=score) for area, box, crop in components if area >= least]
+    return instances, (rows, columns)
+
+
+def _least_area(photo: int, largest: int) -> float:
+    return min(SPECK_OF_PHOTO * photo, SPECK_OF_LARGEST * largest)

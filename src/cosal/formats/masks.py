@@ -105,9 +105,7 @@ def read_label_mask(source: Source, chosen: Collection[str], table: ClassTable, 
 
 
 def _instances(mask: Mask, category: str) -> list[Instance]:
-    instances, specks = connected_instances(mask)
-    instances += [Instance.within(box, crop, (mask.shape[0], mask.shape[1])) for box, crop in specks]
-    return [replace(each, category=category) for each in instances]
+    return [replace(each, category=category) for each in connected_instances(mask)[0]]
 
 
 def _names(pixels: ClassMap, colour: Colour, table: ClassTable) -> list[str]:

@@ -73,10 +73,9 @@ def full_size_result(prediction: Prediction, record: ImageRecord, shape: Shape, 
         mask = union(instances, shape)
     else:
         instances, specks = connected_instances(mask, prediction.confidence)
-        for speck, crop in specks:
-            mask[speck.window] &= ~crop
-            if prediction.mask is None:  # The mask stays the map cut at one half.
-                levels[speck.window][crop] = 127
+        mask[specks] = False
+        if prediction.mask is None:  # The mask stays the map cut at one half.
+            levels[specks] = 127
     box, mask_png = mask_to_box(mask), to_png(mask)
     map_png = to_png(levels) if box else mask_png
     verdict = prediction.confidence, False, prediction.note, _ranked(instances), prediction.details
