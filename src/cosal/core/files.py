@@ -37,3 +37,10 @@ def remove_drafts(folder: Path) -> None:
     """Remove the drafts that a killed process left."""
     for draft in folder.glob(f"{DRAFT}*"):
         draft.unlink()
+
+
+def remove_empty_folders(root: Path, path: str) -> None:
+    """Remove the folders between `root` and a file that has left them, as far up as they are empty."""
+    with suppress(OSError):
+        for folder in Path(path).parents[:-1]:
+            (root / folder).rmdir()

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from os import PathLike
 from pathlib import Path
 
 from cosal.core.instances import Instance
 from cosal.core.maps import from_png, resize_mask, to_png
-from cosal.core.types import Mask, Shape, Source
+from cosal.core.types import Mask, Shape, Source, path_of
+
+DEFAULT_CATEGORY = "object"
 
 Stamp = tuple[int, int, int, int]
 """It is a file's inode, its size, and the times when its content and its status last changed."""
@@ -53,9 +54,7 @@ class ImageRecord:
 
     @property
     def path(self) -> Path | None:
-        if isinstance(self.source, Path):
-            return self.source
-        return Path(self.source) if isinstance(self.source, str | PathLike) else None
+        return path_of(self.source)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """These names for arrays and images are shared by every package."""
 
 from os import PathLike
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,3 +41,10 @@ class Box(NamedTuple):
     @property
     def shape(self) -> Shape:
         return self.bottom - self.top, self.right - self.left
+
+
+def path_of(source: Source) -> Path | None:
+    """Return a source's file, or None if it is an image in memory."""
+    if isinstance(source, Path):  # Building it again would show in a run of many photos.
+        return source
+    return Path(source) if isinstance(source, str | PathLike) else None

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cosal.core.records import Group
+from cosal.core.records import DEFAULT_CATEGORY, Group
 from cosal.formats.names import PHOTO_FOLDERS, absolute, common_folder, folded
 
 SPLIT_FOLDER = re.compile(
@@ -27,7 +27,7 @@ def with_splits(groups: Sequence[Group], inputs: Sequence[Path], stand_ins: Coll
     )
     splits = {folder: tree.split_of(home) for folder, home in homes.items()}
     categories = {files[0]: tree.category_of(common_folder(files)) for files in paths if files[0] not in stand_ins}
-    borrowed = min(categories.values(), default="object")  # A stand-in must not add a class to the exports.
+    borrowed = min(categories.values(), default=DEFAULT_CATEGORY)  # A stand-in must not add a class to the exports.
     changed = []
     for group, files in zip(groups, paths, strict=True):
         sides = ["" if path in stand_ins else splits[path.parent] for path in files]
@@ -70,8 +70,8 @@ class _Tree:
             # `ds/train`, given alone, is known for a split by its `images`.
             is_lone_split = not is_inside and _named_split(folder) and self._holds_photo_folder(folder)
             if not (folder in self._splits or is_wrapper or is_lone_split or self._repeats_split(folder)):
-                return folder.name or "object"
-        return "object"
+                return folder.name or DEFAULT_CATEGORY
+        return DEFAULT_CATEGORY
 
     def _plain_splits(self, parent: Path) -> set[Path]:
         """Return those of a folder's subfolders that can only be meant as splits."""

@@ -81,10 +81,9 @@ class Exporter:
     def assign_splits(self, progress: Progress = ignore_progress) -> None:
         """Give a split to each photo that a trainer gets and that has none yet."""
         folder, plan = self._folder, self._folder.plan
-        records = list(filter(_can_train, filter(folder.has_result, folder.in_order())))
-        if any(FORMATS[kind].needs_splits for kind in plan.exports.kinds) and not all(
-            record.assigned_split for record in records
-        ):
+        is_needed = any(FORMATS[kind].needs_splits for kind in plan.exports.kinds)
+        records = list(filter(_can_train, filter(folder.has_result, folder.in_order()))) if is_needed else []
+        if not all(record.assigned_split for record in records):
             signatures = list(Workers(progress).map("splitting", _signature, records))
             candidates = [
                 Candidate(record.category, record.digest or "", signature, record.split, record.assigned_split)
@@ -114,8 +113,8 @@ class Exporter:
         with FULL_SIZE_PIXELS.taking(marked.result.shape[0] * marked.result.shape[1]):
             return render(marked, kinds, self.context)
 
-    def write(self, name: str, renderings: Mapping[str, Rendering]) -> OSError | None:
-        """Write one photo's files. A format that fails stays due. Return the error if its name is to blame."""
+    def write(self, name: str, renderings: Mapping[str, Rendering]) -> str | None:
+        """Write one photo's files. A format that fails stays due. Return why, if its name is to blame."""
         record, bad_name = self._folder.records[name], None
         exports = {kind: each for kind, each in record.exports.items() if kind not in renderings}
         with self._ledger.transaction():
@@ -128,7 +127,7 @@ class Exporter:
                         self._files.put(name, kind, path, content)
                 except OSError as error:
                     failure = _why_unwritten(error)
-                    bad_name = error if error.errno in BAD_NAMES else bad_name
+                    bad_name = failure if error.errno in BAD_NAMES else bad_name
                 if kind in self._ledger.fragments and not (failure and fragment is None):
                     self._ledger.fragments[kind].set(name, fragment)
                 exports[kind] = Export(recipe(record, kind, self.context), failure)

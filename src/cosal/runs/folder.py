@@ -120,7 +120,7 @@ class RunFolder:
         if not all(map(self.is_finished, self.records.values())):
             raise UsageError(f"the run in {self.root} is not finished: repeat its command first")
 
-    def update(self, name: str, **changes: Any) -> StoredRecord:
+    def update(self, name: str, **changes: Any) -> None:
         """Change a record. If its result changes, all of its files are due again."""
         old = self.records[name]
         record = replace(old, **changes)
@@ -128,7 +128,6 @@ class RunFolder:
             record = replace(record, exports={})
         with self.ledger.transaction():
             self.ledger.images.set(name, record)
-        return record
 
     def name_classes(self) -> None:
         """Bring each group's class and the plan's list of classes in line with the labels, which may have changed."""

@@ -2,13 +2,11 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, count
-from pathlib import Path
 
 from cosal.core.errors import UnreadableImageError
-from cosal.core.files import write_atomically
+from cosal.core.files import remove_empty_folders, write_atomically
 from cosal.core.method import Photo
 from cosal.formats.changes import check_unchanged
 from cosal.formats.images import content_digest
@@ -86,9 +84,7 @@ def follow_renames(ledger: Ledger) -> None:
         if each.name not in taken and not os.path.lexists(root / _usual_path(each.name)):
             move(each, _usual_path(each.name))
     for each in aside:
-        with suppress(OSError):
-            for folder in Path(each.file).parents[:-1]:
-                (root / folder).rmdir()
+        remove_empty_folders(root, each.file)
 
 
 def pixels_digest(record: StoredRecord) -> str:

@@ -65,10 +65,9 @@ class Marking:
             if wanted := [record for record in group.records if folder.is_due(folder.records[record.name])]:
                 tasks.append(Task(group, wanted, fitted))
         for name in self._records:  # The same label may now come from another file.
-            if (label := folder.records[name].labelled) and label.label_digest != (
-                file := self._label_digests.get(name)
-            ):
-                folder.update(name, labelled=replace(label, label_digest=file))
+            label, digest = folder.records[name].labelled, self._label_digests.get(name)
+            if label and label.label_digest != digest:
+                folder.update(name, labelled=replace(label, label_digest=digest))
         wanted = [record for task in tasks for record in task.wanted]
         if not wanted:
             return 0
@@ -99,8 +98,8 @@ class Marking:
                 label = packed if is_label else packed_label(record.label, record, packed.result.shape)
                 labelled = replace(ledger.store(label), label_digest=self._label_digests.get(name))
             self._finish(name, fault=None, predicted=None if is_label else ledger.store(packed), labelled=labelled)
-        if error := self._exporter.write(name, renderings if is_label or not labelled else {}):
-            self._drop(name, Fault(f"its outputs cannot be written: {error.strerror}", is_lasting=False))
+        if reason := self._exporter.write(name, renderings if is_label or not labelled else {}):
+            self._drop(name, Fault(reason, is_lasting=False))
 
     def _fail(self, name: str, failure: Failure) -> None:
         record = self._folder.records[name]

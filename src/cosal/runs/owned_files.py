@@ -3,10 +3,9 @@
 import hashlib
 import os
 from collections.abc import Collection, Mapping
-from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from cosal.core.files import remove_drafts, write_atomically
+from cosal.core.files import remove_drafts, remove_empty_folders, write_atomically
 from cosal.formats.images import content_digest
 from cosal.formats.names import folded
 from cosal.runs.database import Database, from_key, to_key
@@ -74,9 +73,7 @@ class OwnedFiles:
         if os.path.lexists(self._root / path):
             (self._root / path).unlink()
         self._database.execute("DELETE FROM files WHERE path = ?", to_key(path))
-        with suppress(OSError):
-            for folder in PurePosixPath(path).parents[:-1]:
-                (self._root / folder).rmdir()
+        remove_empty_folders(self._root, path)
 
     def _names(self, statement: str, *values: object) -> list[str]:
         try:

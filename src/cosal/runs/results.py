@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +13,12 @@ from cosal.core.errors import UnreadableImageError
 from cosal.core.instances import Instance, connected_instances, union
 from cosal.core.maps import mask_to_box, resize, to_8_bit, to_png
 from cosal.core.method import Prediction
-from cosal.core.records import ImageRecord, Label
+from cosal.core.records import DEFAULT_CATEGORY, ImageRecord, Label
 from cosal.core.result import Result
-from cosal.core.types import Array, Map, Mask, Pixels, Shape, Source
+from cosal.core.types import Array, Map, Mask, Pixels, Shape, Source, path_of
 from cosal.formats.photos import read_opacity, read_own_colours, read_photo, read_unmanaged
 
 PLAIN_ENLARGEMENT = 2  # Up to this factor, a second look at the photo would not move an edge by a pixel.
-DEFAULT_CATEGORY = "object"
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +30,7 @@ class MarkedPhoto:
 
     @property
     def path(self) -> Path | None:
-        return Path(self.source) if isinstance(self.source, str | PathLike) else None
+        return path_of(self.source)
 
     def pixels(self, long_side: int | None = None) -> Pixels:
         photo = read_photo(self.source, long_side)

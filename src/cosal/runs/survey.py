@@ -11,7 +11,7 @@ from typing import Any
 
 from cosal.core.errors import UsageError
 from cosal.core.records import ImageRecord
-from cosal.core.types import Source
+from cosal.core.types import Source, path_of
 from cosal.core.workers import Progress, Workers
 from cosal.formats.changes import stamp_of
 from cosal.formats.images import DANGLING, content_digest, is_dangling
@@ -96,6 +96,6 @@ def _obstacle(path: Path, device: int | None) -> tuple[str, str] | None:
 
 
 def _file(source: Source) -> Path:
-    if not isinstance(source, str | os.PathLike):
+    if (path := path_of(source)) is None:
         raise UsageError("a run takes its photos and proposals as files")
-    return absolute(Path(source))
+    return absolute(path)
