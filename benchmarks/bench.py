@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +21,6 @@ from cosal.core.records import Group
 from cosal.core.workers import Workers
 from cosal.metrics import ImageScores, Scores, score_image, summarize
 
-Value = TypeVar("Value")
 RESULT = "result"
 
 
@@ -33,7 +32,7 @@ class Variant:
     """So many photos of each group have their true mask as a label, or "half". They are not scored."""
     split: int = 0
     """This is the seed that picks them."""
-    encoder: "Variant | None" = None
+    encoder: Variant | None = None
     """This is the variant whose encodings it takes, so that several share them. By default, its plain method."""
     tweak: str = ""
     """This is a name for what `alter` or `patch` does."""
@@ -66,7 +65,7 @@ class Bench:
     sets: Sequence[DataSet]
     work: Path
 
-    def once(self, key: object, compute: Callable[[], Value]) -> Value:
+    def once[Value](self, key: object, compute: Callable[[], Value]) -> Value:
         path = self._path(key)
         if not path.exists():
             write_atomically(path, pickle.dumps(compute()))

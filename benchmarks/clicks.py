@@ -64,7 +64,7 @@ def _review(data: DataSet, group: Group, detector: cosal.Detector, sam: Sam) -> 
     for labels in (steps[min(budget, len(steps) - 1)] for budget in BUDGETS):
         rows.append([labels.get(index, mask) for index, mask in enumerate(masks)])
         rows.append([result.mask for result in detector.detect(photos, labels)] if labels else masks)
-    return np.array([list(map(jaccard, row, truths)) for row in rows])
+    return np.array([list(map(jaccard, row, truths, strict=True)) for row in rows])
 
 
 def _next_click(mask: Mask, truth: Mask) -> tuple[np.ndarray, str]:

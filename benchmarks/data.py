@@ -37,7 +37,7 @@ class DataSet:
     def photos(self) -> list[Path]:
         return [Path(record.source) for record in self.records]
 
-    def subset(self) -> "DataSet":
+    def subset(self) -> DataSet:
         """Return the first eight photos of eight groups, evenly spread in order of name, for costly ablations."""
         return DataSet(f"{self.name} subset", self.images, self.masks, is_subset=True)
 

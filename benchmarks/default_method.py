@@ -16,11 +16,12 @@ from benchmarks.bench import Bench, Variant
 from benchmarks.data import DataSet
 from benchmarks.measure import scores, timed, yardstick
 from benchmarks.tables import table
-from cosal.core.maps import jaccard
-from cosal.core.method import Photo
+from cosal.core.maps import jaccard, resize
+from cosal.core.method import Photo, Prediction
 from cosal.core.workers import Workers
 from cosal.formats.masks import read_mask
 from cosal.formats.photos import read_photo
+from cosal.networks.sizes import SIDE
 
 QUALITIES = ("fast", "best")
 MEMBERS, STRANGERS, DRAWS = 20, 5, 12
@@ -29,10 +30,15 @@ PACKAGE = "cosal.consensus"
 
 def consensus(bench: Bench, qualities: tuple[str, ...] = QUALITIES) -> Iterator[str]:
     by_class = next((data for data in bench.sets if data.name == "pascal"), bench.sets[0])
-    columns = []
+    columns, instances = [], []
     for quality in qualities:
         ten = bench.once(["ten", by_class.name, quality], partial(_ten_photos, by_class, quality))
         runs = {data.name: whole_set(bench, data, quality) for data in bench.sets}
+        instances += [
+            [f"`{name}`, `{quality}`", *_instance_cells(run["instances"])]
+            for name, run in runs.items()
+            if "instances" in run
+        ]
         failed, doubts = (np.hstack([run[name] for run in runs.values()]) for name in ("failed", "doubts"))
         caught = failed[np.argsort(doubts)[-len(doubts) // 5 :]].sum() / failed.sum()
         strangers, members = bench.once(["strangers", by_class.name, quality], partial(_strangers, by_class, quality))
@@ -52,6 +58,12 @@ def consensus(bench: Bench, qualities: tuple[str, ...] = QUALITIES) -> Iterator[
     yield table(
         "The default method", ["", *qualities], ([name, *(each[name] for each in columns)] for name in columns[0])
     )
+    yield table("Instances, by box / by mask", ["", "AP", "AP50", "Precision", "Recall", "F1", "Mean score"], instances)
+
+
+def _instance_cells(found: dict) -> list[object]:
+    measures = "ap", "ap50", "precision", "recall", "f1"
+    return [*(f"{found['box'][each]:.3f} / {found['mask'][each]:.3f}" for each in measures), found["mean score"]]
 
 
 def consensus_parts(bench: Bench) -> Iterator[str]:
@@ -61,11 +73,9 @@ def consensus_parts(bench: Bench) -> Iterator[str]:
     variants = dict(
         [
             ("all", Variant()),
-            without("without the group: plain saliency", "method.choose_references", lambda *_: None),
+            without("without the group: plain saliency", "method.reference_options", lambda *_: []),
             ("without the second round", Variant(settings={"rounds": 1})),
-            without("without whitening", "gallery.WHITENING", 0),
-            without("without the seeds' extra weight", "method.SEED_WEIGHT", 0),
-            without("without the mask decoder", "encoder.Encoder.draw", lambda self, features, logits: logits),
+            without("without the mask decoder", "encoder.Encoder.draw", lambda *given: resize(given[-1], (SIDE, SIDE))),
         ]
     )
     columns = [bench.table(data.subset(), variants) for data in bench.sets]
@@ -87,13 +97,16 @@ def _whole_set(data: DataSet, quality: str) -> dict:
             for record in data.records
         ]
         found = {"failed": failed, "doubts": [-row["confidence"] for row in rows], "gigabytes": cost.gigabytes}
+        if (truth := data.images.with_name("instances.json")).exists():
+            mean = statistics.mean(each["score"] for row in rows for each in row["instances"])
+            found["instances"] = scores(output, truth) | {"mean score": mean}
         return scores(output, data.masks) | found | {"yardsticks": cost.seconds / statistics.mean([unit, yardstick()])}
 
 
+@mock.patch(f"{PACKAGE}.finder.Finder.mark", lambda *_: Prediction(np.ones((1, 1)), 1))  # Only presence is asked for.
 def _strangers(data: DataSet, quality: str) -> list[float]:
     """Each full twenty of a class gets five photos of other classes. A photo filed under both is no stranger."""
     method, random, absent = cosal.Detector(quality=quality).method, np.random.default_rng(0), []
-    method._encoder.outline = lambda features, logits, select: logits  # Only presence is asked for.
     encode = cache(lambda path: method.encode(Photo(read_photo(path, method.working_side).pixels)))
     contents = {path: hash(path.read_bytes()) for path in data.photos}
     for group in data.groups * DRAWS:

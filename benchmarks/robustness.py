@@ -12,6 +12,7 @@ import cosal
 from benchmarks.bench import Bench
 from benchmarks.data import DataSet
 from benchmarks.tables import table
+from cosal.consensus.model import LITTLE_SHARED_BELOW
 from cosal.core.maps import jaccard, resize, resize_mask
 from cosal.core.method import Photo
 from cosal.core.records import ImageRecord
@@ -62,7 +63,7 @@ def _verdicts(data: DataSet) -> dict[str, list[str]]:
             paths += [random.choice(groups[index]) for index in others[:strangers]]
             model = method.fit(Workers().quietly(encode, paths), {}, Workers())
             empty += model is not None and not model
-            doubted += bool(model and model.cohesion.is_weak)
+            doubted += bool(model and model.shared < LITTLE_SHARED_BELOW)
         return f"{empty / DRAWS:.0%} / {doubted / DRAWS:.0%}"
 
     return {kind: [rates(share, size) for size in SIZES] for kind, share in KINDS.items()}

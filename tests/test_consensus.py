@@ -51,6 +51,36 @@ def test_every_instance_is_marked_small_ones_too(fast):
     assert mask[288, 418]
 
 
+JOINED = pytest.mark.xfail(reason="the object head takes two overlapping copies of one face for one object")
+MIXED = pytest.mark.xfail(reason="a closer look adds the pair as a third object")
+
+
+@pytest.mark.parametrize(
+    ("quality", "subject"),
+    [
+        ("fast", "cup"),
+        ("fast", "astronaut"),
+        pytest.param("fast", "cat", marks=JOINED),
+        pytest.param("best", "cup", marks=MIXED),
+    ],
+)
+def test_touching_objects_are_apart_and_each_has_its_own_score(quality, subject):
+    size = 0.8 if subject == "astronaut" else 0.45
+    placed = [(subject, 0.31, 0.5, size), (subject, 0.61, 0.55, size + 0.05)]
+    pixels, masks = compose("grass", placed)
+    assert cv2.connectedComponents(masks[subject].astype(np.uint8))[0] == 2
+    instances = cosal.detect([pixels, *alone(subject, 3)], quality=quality)[0].instances
+    assert len({each.score for each in instances}) == len(instances) == 2
+    for instance, each in zip(sorted(instances, key=lambda each: each.box), placed, strict=True):
+        assert jaccard(instance.mask, compose("grass", [each])[1][subject]) > 0.8
+
+
+def test_an_object_behind_another_is_one_instance(fast):
+    pixels, masks = compose("grass", [("cup", 0.5, 0.5, 0.6), ("rocket", 0.5, 0.5, 0.95)])
+    [instance] = fast.detect([pixels, *alone("cup", 3)])[0].instances
+    assert jaccard(instance.mask, masks["cup"]) > 0.8
+
+
 def test_a_thin_object_survives(fast):
     scenes = [compose(place, [("rocket", x, 0.5, 0.6)]) for place, x in (("dusk", 0.3), ("grass", 0.6), ("stars", 0.7))]
     for result, (_, masks) in zip(fast.detect([pixels for pixels, _ in scenes]), scenes, strict=True):
@@ -105,7 +135,9 @@ def test_edges_follow_a_twelve_megapixel_photo(fast):
     assert np.count_nonzero(result.mask != masks["cup"]) / outline < 2.5  # Pixels; the network's own are 10 wide.
 
 
-@pytest.mark.parametrize(("group", "least"), [("icoseg/images/brown_bear", 0.88), ("clutter/images/cat", 0.75)])
+@pytest.mark.parametrize(
+    ("group", "least"), [("icoseg/images/brown_bear", 0.88), ("clutter/images/cat", 0.75), ("msrc/images/tree", 0.4)]
+)
 def test_on_shared_groups(fast, shared_data, group, least):
     truth = shared_data / group.replace("images", "masks")
     results = fast.detect(shared_data / group)

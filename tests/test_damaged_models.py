@@ -1,5 +1,8 @@
 """Arrays that no fit could give are refused, and those that a fit gave never are."""
 
+import tarfile
+from pathlib import Path
+
 import numpy as np
 import pytest
 from composites import compose
@@ -11,15 +14,23 @@ from cosal.consensus.model import Model
 BLANK = np.zeros((360, 480), bool)
 
 
-@pytest.fixture(scope="module", params=["plain", "labelled"])
-def arrays(request, fast, cups):
-    labels = {0: cups[0][1]} if request.param == "labelled" else None
-    return fast.fit([pixels for pixels, _ in cups], labels).arrays()
+@pytest.fixture(scope="module", params=["fast", "labelled"])
+def first_format(request):
+    """These files have no checksum."""
+    with tarfile.open(Path(__file__).with_name("released") / "e161946.tar.xz") as archive:
+        [member] = [each for each in archive if each.name.endswith(f"{request.param}.safetensors")]
+        arrays = load(archive.extractfile(member).read())
+    return {name: each for name, each in arrays.items() if not name.startswith(("lens", "has_strays", "correction"))}
 
 
-@pytest.mark.parametrize("length", [512, 4096, 200_000])
-def test_a_zeroed_stretch_is_caught_wherever_it_lies(arrays, length):
-    content = save({name: np.ascontiguousarray(each) for name, each in arrays.items()})
+@pytest.fixture(scope="module")
+def second_format(fast, cups):
+    return fast.fit([pixels for pixels, _ in cups], {0: cups[0][1]}).arrays()
+
+
+@pytest.mark.parametrize("length", [512, 4096, 40_000])
+def test_a_zeroed_stretch_is_caught_wherever_it_lies(first_format, length):
+    content = save(first_format)
     first = 8 + int.from_bytes(content[:8], "little")
     for start in np.linspace(first, len(content) - 2 * length, 40).astype(int) // 4 * 4:
         damaged = content[:start] + bytes(2 * length) + content[start + 2 * length :]
@@ -27,22 +38,29 @@ def test_a_zeroed_stretch_is_caught_wherever_it_lies(arrays, length):
             Model.from_arrays(load(damaged))
 
 
+def test_a_zeroed_array_is_caught(first_format):
+    for name in first_format.keys() - {"edge_shift"}:
+        with pytest.raises(ValueError, match=r"^the "):
+            Model.from_arrays(first_format | {name: np.zeros_like(first_format[name])})
+
+
 @pytest.mark.parametrize(
     "damage",
-    [np.zeros_like, lambda each: np.full(each.shape, np.nan), lambda each: each[:-1], lambda each: each[None]],
-    ids=["zeroed", "not finite", "cut short", "reshaped"],
+    [lambda each: np.full(each.shape, np.nan), lambda each: each[:-1], lambda each: each[None]],
+    ids=["not finite", "cut short", "reshaped"],
 )
-def test_each_array_is_checked(arrays, damage):
-    may_be_zero = {"has_strays", "edge_shift", "correction.least_say"} if damage is np.zeros_like else set()
-    for name in arrays.keys() - may_be_zero:
-        with pytest.raises(ValueError, match=r"^.{10,80}$"):
-            Model.from_arrays(arrays | {name: damage(arrays[name])})
+def test_each_array_is_checked(first_format, second_format, damage):
+    for arrays in (first_format, second_format):
+        for name in arrays:
+            with pytest.raises(ValueError, match=r"^.{10,80}$"):
+                Model.from_arrays(arrays | {name: damage(arrays[name])})
 
 
-def test_a_missing_array_is_named(arrays):
-    for name in arrays.keys() - {"gallery.parts"}:
-        with pytest.raises(ValueError, match=f"{name} is missing"):
-            Model.from_arrays({other: each for other, each in arrays.items() if other != name})
+def test_a_missing_array_is_named(first_format, second_format):
+    for arrays in (first_format, second_format):
+        for name in arrays.keys() - {"gallery.parts"}:
+            with pytest.raises(ValueError, match=f"{name} is missing"):
+                Model.from_arrays({other: each for other, each in arrays.items() if other != name})
 
 
 @pytest.mark.parametrize("rounds", [1, 2])

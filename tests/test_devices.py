@@ -10,9 +10,10 @@ import torch
 import cosal
 from cosal.core.errors import UsageError
 from cosal.core.maps import jaccard
-from cosal.networks.decoding import load_base_projection_head
+from cosal.networks.heads import load_head
 from cosal.networks.placement import Placement, choose_device
 from cosal.networks.pytorch.batching import BatchedNetwork
+from cosal.networks.sizes import CELL_CUES, GRID, MASK_GRID, PATCH_CUES
 
 
 @pytest.fixture
@@ -52,16 +53,17 @@ def test_a_sound_gpu_is_used_and_gives_the_same_masks(gpu, cups, caplog):
 
 @pytest.mark.parametrize("fault", ["wrong", "nan", "shape", "error", "loading", "later"])
 def test_a_faulty_gpu_gives_way_to_the_cpu_with_one_message(fault, gpu, caplog):
-    features = np.random.default_rng(0).random((1, 576, 768), np.float32)
-    [expected] = load_base_projection_head(24, Placement())(features)
-    networks = [load_base_projection_head(24, Placement("cuda")) for _ in range(2)]
+    shapes = (1, PATCH_CUES, GRID, GRID), (1, CELL_CUES, MASK_GRID, MASK_GRID)
+    cues = [np.random.default_rng(0).random(shape, np.float32) for shape in shapes]
+    [expected] = load_head("cosaliency_head", Placement())(*cues)
+    networks = [load_head("cosaliency_head", Placement("cuda")) for _ in range(2)]
     if fault == "later":
-        assert not np.array_equal(networks[0](features)[0], expected)
+        assert not np.array_equal(networks[0](*cues)[0], expected)
     if fault == "loading":
         gpu.__init__ = crash
     gpu.spoil = {"wrong": np.flip, "nan": lambda out: out * np.nan, "shape": np.squeeze}.get(fault, crash)
     with ThreadPoolExecutor(4) as pool:
-        assert all(np.array_equal(found, expected) for [found] in pool.map(lambda net: net(features), networks * 3))
+        assert all(np.array_equal(found, expected) for [found] in pool.map(lambda net: net(*cues), networks * 3))
     [message] = caplog.messages
     assert message.endswith("using the CPU instead") and "cuda" in message and "\n" not in message
 

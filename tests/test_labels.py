@@ -8,7 +8,6 @@ from composites import compose
 from PIL import Image
 
 import cosal
-from cosal.consensus.correction import fit_logistic
 from cosal.core.maps import jaccard
 from cosal.formats.masks import read_mask
 
@@ -89,14 +88,6 @@ def test_labels_inside_the_input_are_not_photos(fast, cups, tmp_path, save):
     save(Image.fromarray(cups[0][1]).resize((240, 180)), tmp_path / "drawn" / "0.PNG")
     first, second = fast.detect(tmp_path, labels=tmp_path / "drawn")
     assert (first.labelled, second.labelled, jaccard(first.mask, cups[0][1]) > 0.98) == (True, False, True)
-
-
-def test_the_logistic_fit_reaches_its_optimum():
-    random = np.random.default_rng(0)
-    features, offsets = random.normal(size=(300, 4)).astype(np.float32), random.normal(size=300)
-    targets = 1 / (1 + np.exp(-offsets - features @ [1, -0.5, 0, 0.3]))
-    weights = fit_logistic(features, offsets, targets, np.ones(300), 1e-6 * np.eye(4))
-    assert weights == pytest.approx([1, -0.5, 0, 0.3], abs=0.01)
 
 
 def test_many_empty_labels_leave_room_for_the_object(cups):

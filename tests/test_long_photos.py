@@ -5,9 +5,9 @@ import pytest
 from composites import BACKDROPS, compose
 
 import cosal
-from cosal.consensus.encoder import Encoder
+from cosal.consensus.looks import Look, join_logits
 from cosal.consensus.settings import LONGEST_ASPECT, ConsensusSettings
-from cosal.consensus.tiles import MOST_TILES, stitch, windows
+from cosal.consensus.tiles import MOST_TILES, tile_boxes
 from cosal.core.maps import jaccard, resize
 from cosal.core.method import Photo
 
@@ -39,17 +39,18 @@ def model(fast, cups, tmp_path_factory):
 
 @pytest.mark.parametrize("shape", [(100, 251), (256, 768), (3840, 360), (256, 7680), (1, 3), (9000, 2), (80, 16384)])
 def test_few_tiles_cover_the_photo_and_no_small_thing_is_cut_in_all(shape):
-    found, axis = windows(shape), int(np.argmax(shape))
+    found, axis = [each.window for each in tile_boxes(shape)], int(np.argmax(shape))
     starts, length = np.array([each[axis].start for each in found]), found[0][axis].stop
     assert 2 <= len(found) <= MOST_TILES
     assert (starts[0], starts[-1] + length) == (0, max(shape))
     assert np.diff(starts).max() <= length / 2
     ramp = np.linspace(0, 1, shape[0] * shape[1], dtype=np.float32).reshape(shape)
-    assert np.abs(stitch(shape, [(each, ramp[each]) for each in found]) - ramp).max() < 1e-6
+    looks = [Look(box, ramp[box.window], []) for box in tile_boxes(shape)]
+    assert np.abs(join_logits(looks, shape) - ramp).max() < 1e-6
 
 
 def test_an_ordinary_photo_is_neither_tiled_nor_read_larger(fast):
-    assert ConsensusSettings.least_short_side * LONGEST_ASPECT <= Encoder.working_side
+    assert ConsensusSettings.least_short_side * LONGEST_ASPECT <= fast.method.working_side
     assert not fast.method.encode(Photo(compose("grass", [], (256, 640))[0])).tiles
 
 

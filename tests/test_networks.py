@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 import torch
 
-from cosal.consensus.description import unit
+from cosal.consensus.projection import unit
 from cosal.core.maps import jaccard, resize
-from cosal.networks.backbone import SMALL, Backbone, define_backbone
+from cosal.networks.backbone import Backbone, define_backbone
 from cosal.networks.graph import GraphNetwork, import_runtime
 from cosal.networks.placement import Placement
 from cosal.networks.pytorch.running import run_module
@@ -20,7 +20,7 @@ from cosal.networks.pytorch.tensors import standardize
 from cosal.networks.quantization import quantize
 from cosal.networks.resampling import resample_square
 from cosal.networks.sam import Sam
-from cosal.networks.weights import DECODER, DINOV2, GRAPHS, SAM
+from cosal.networks.weights import BUNDLE, DINOV2, GRAPHS, SAM
 
 SCRIPT = runpy.run_path(str(Path(__file__).parents[1] / "training" / "graphs.py"))
 NAMES = sorted(path.stem for path in GRAPHS.glob("*.onnx"))
@@ -37,7 +37,7 @@ def test_the_package_holds_the_scripts_graphs_without_weights_or_paths(graphs):
         content = path.read_bytes()
         assert len(content) < 150_000
         assert [trace for trace in (b".py", b"site-packages", b"stack_trace") if trace in content] == []
-    assert DECODER.stat().st_size < 8e6
+    assert BUNDLE.stat().st_size < 8e6
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name.startswith("dinov2")])
@@ -63,7 +63,7 @@ def test_a_graph_equals_its_module_after_retraining(name, graphs):
 
 
 def test_the_script_builds_a_graph_that_runs(graphs, tmp_path, monkeypatch):
-    definition, example, _ = graphs["base_projection_head-24"]
+    definition, example, _ = graphs["cosaliency_head"]
     [packaged] = GraphNetwork(definition)(*example)
     monkeypatch.setattr("cosal.networks.graph.GRAPHS", tmp_path)
     monkeypatch.setattr(sys, "argv", ["graphs", definition.name])
@@ -100,7 +100,7 @@ def test_dinov2_matches_the_transformers_implementation_at_a_grid_without_a_grap
 
 
 def test_a_photos_features_do_not_depend_on_its_batch(cups):
-    module, pixels = define_backbone(8, 16, SMALL).module(), np.stack([each[:112, :112] for each, _ in cups[:2]])
+    module, pixels = define_backbone(8, 16).module(), np.stack([each[:112, :112] for each, _ in cups[:2]])
     together, alone = run_module(module, "cpu", pixels)[0], run_module(module, "cpu", pixels[1:])[0]
     np.testing.assert_allclose(together[1], alone[0], atol=2e-3)
 

@@ -99,9 +99,20 @@ def test_a_label_with_classes_stays_as_it_was_read(release):
 
 
 @pytest.mark.parametrize("model", ["fast", "best", "labelled"])
-def test_a_model_marks_as_it_did(release, model):
+def test_a_model_finds_its_object_as_well_as_it_did(release, model):
     cosal.run("photos", "out", cosal.load(f"{model}.safetensors"))
-    assert least_jaccard("out/masks", f"{model}-masks") > 0.99
+    for truth in Path("truth").iterdir():
+        now, then = (
+            jaccard(read_mask(Path(each, truth.name)), read_mask(truth)) for each in ("out/masks", f"{model}-masks")
+        )
+        assert now > then - 0.03
+
+
+def test_a_migrated_model_is_saved_whole(release):
+    model = cosal.load("labelled.safetensors")
+    model.save("labelled.safetensors")
+    before, after = model.predict("photos"), cosal.load("labelled.safetensors").predict("photos")
+    assert [each.map_png for each in before] == [each.map_png for each in after]
 
 
 def test_the_manuals_examples_run(release, command):

@@ -22,7 +22,6 @@ from cosal.core.records import ImageRecord
 from cosal.core.workers import Budget, Workers
 from cosal.formats.format import Marked
 from cosal.formats.masks import read_mask
-from cosal.networks.decoding import descriptors_digest
 
 
 @pytest.mark.parametrize("labelled", [False, True])
@@ -54,8 +53,12 @@ def test_other_files_are_neither_loaded_nor_replaced(fast, cups, tmp_path):
     model.save(path)
     with safe_open(path, "np") as file:
         about = file.metadata()["cosal"]
-    save_file(load_file(path), tmp_path / "newer", {"cosal": about.replace('"format": 1', '"format": 2')})
-    save_file(load_file(path), tmp_path / "retrained", {"cosal": about.replace(descriptors_digest(), "0" * 16)})
+    save_file(load_file(path), tmp_path / "newer", {"cosal": about.replace('"format": 2', '"format": 3')})
+    save_file(
+        load_file(path),
+        tmp_path / "retrained",
+        {"cosal": about.replace('"format": 2', '"format": 1, "descriptors": "0"')},
+    )
     save_file({"lens": np.zeros(1)}, tmp_path / "part", {"cosal": about})
     save_file({"lens": np.zeros(1)}, tmp_path / "other")
     (tmp_path / "cut").write_bytes(path.read_bytes()[:-9])
@@ -66,7 +69,7 @@ def test_other_files_are_neither_loaded_nor_replaced(fast, cups, tmp_path):
         "zeroed": "damaged",
         "flipped": "damaged",
         "newer": "newer cosal",
-        "retrained": "other decoder weights",
+        "retrained": "weights that no release had",
         "part": "damaged",
         "other": "not a cosal model",
         "cut": "damaged",

@@ -6,9 +6,7 @@ from composites import compose
 from skimage import data
 
 import cosal
-from cosal.consensus.cohesion import Cohesion
-from cosal.consensus.description import PARTS
-from cosal.consensus.gallery import Gallery
+from cosal.consensus.model import LITTLE_SHARED_BELOW
 from cosal.core.errors import UsageError
 from cosal.core.maps import jaccard
 
@@ -23,25 +21,6 @@ def scenes():
 @pytest.fixture(scope="module")
 def unrelated(scenes):
     return [*(pixels for pixels, _ in scenes), data.stereo_motorcycle()[0], data.retina()[::3, ::3]]
-
-
-def cohesion(photos, similarity, negatives=0):
-    """Return that of photos whose objects all have one similarity, among negatives that resemble nothing."""
-    count = photos + negatives
-    shared = np.sqrt(similarity) * (np.arange(count) < photos)[:, None]
-    parts = np.hstack([shared, np.sqrt(1 - shared**2) * np.eye(count)])[:, None].repeat(PARTS, axis=1)
-    ones = np.ones((count, PARTS))
-    return Cohesion.of(Gallery(parts, ones, ones, ones), ones)
-
-
-def test_a_third_of_negatives_does_not_lower_the_similarity():
-    assert cohesion(8, 0.5, negatives=4).similarity == pytest.approx(0.5)
-
-
-def test_a_pair_is_only_doubted_where_six_photos_are_refused():
-    assert (cohesion(2, 0.15).shortfall, cohesion(2, 0.15).is_weak) == (0, True)
-    assert cohesion(6, 0.135).shortfall == pytest.approx(0.5)
-    assert (cohesion(2, 0.4).is_weak, cohesion(6, 0.4).is_weak) == (True, False)
 
 
 def test_they_come_back_empty_and_say_what_to_do(fast, unrelated):
@@ -90,4 +69,4 @@ def test_six_classes_of_pascal_share_nothing(shared_data, settings):
 
 @pytest.mark.parametrize("group", ["bench", "scissors", "tie"])
 def test_the_least_alike_groups_of_clutter_keep_a_margin(fast, shared_data, group):
-    assert fast.fit(shared_data / "clutter" / "images" / group).fitted.model.cohesion.similarity > 0.38
+    assert fast.fit(shared_data / "clutter" / "images" / group).fitted.model.shared > LITTLE_SHARED_BELOW

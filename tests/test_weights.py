@@ -10,7 +10,7 @@ import pytest
 
 from cosal.core.errors import WeightsError
 from cosal.networks import weights
-from cosal.networks.weights import DECODER, DINOV2, GRAPHS, PRETRAINED, download, locate, weights_digest
+from cosal.networks.weights import BUNDLE, DINOV2, GRAPHS, PRETRAINED, download, locate, weights_digest
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ DAMAGE = {
     "truncated": lambda content: content[:-1001],
     "zeroed": lambda content: content[: len(content) // 2].ljust(len(content), b"\0"),
     "one bit": lambda content: content[:-1] + bytes([content[-1] ^ 1]),
-    "another network": lambda content: DECODER.read_bytes(),
+    "another network": lambda content: BUNDLE.read_bytes(),
 }
 
 
@@ -69,12 +69,12 @@ def test_downloading_mends_the_hubs_cache_from_the_pinned_revision(tmp_path, mon
     assert locate(DINOV2) == cached
 
 
-def test_the_digest_covers_the_decoder_the_graphs_and_the_revisions(tmp_path, monkeypatch):
+def test_the_digest_covers_the_heads_the_graphs_and_the_revisions(tmp_path, monkeypatch):
     digest = weights_digest.__wrapped__
     monkeypatch.setattr(weights, "GRAPHS", shutil.copytree(GRAPHS, tmp_path / "graphs"))
-    monkeypatch.setattr(weights, "DECODER", shutil.copyfile(DECODER, tmp_path / "decoder"))
+    monkeypatch.setattr(weights, "BUNDLE", shutil.copyfile(BUNDLE, tmp_path / "decoder"))
     digests = [digest()]
-    for path in (tmp_path / "decoder", tmp_path / "graphs" / "mask_decoder-24.onnx"):
+    for path in (tmp_path / "decoder", tmp_path / "graphs" / "mask_decoder.onnx"):
         path.write_bytes(path.read_bytes() + b"\0")
         digests.append(digest())
     monkeypatch.setitem(PRETRAINED, "dinov2", replace(DINOV2, revision="0" * 40))

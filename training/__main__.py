@@ -1,51 +1,90 @@
-"""Rebuild the decoder's weights from a DUTS folder. Run it again to resume."""
+"""Make the packaged weights from DUTS and COCO photos. Run it again to resume."""
 
 import argparse
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 import cv2
-import torch
-from safetensors.torch import save
+import numpy as np
+from safetensors.numpy import load_file, save
 
+from cosal.consensus.projection import Projection
 from cosal.core.files import write_atomically
-from cosal.networks.pytorch.decoder import Decoder
-from cosal.networks.weights import DECODER
-from training.catalogue import build_catalogue
-from training.corpus import build_corpus
+from cosal.core.types import Array
+from cosal.core.workers import threads_a_task
+from cosal.networks.weights import BUNDLE
+from training.catalogue import open_catalogue, write_catalogue
+from training.choice import draw_background, train_choice
+from training.coco import read_list
+from training.composites import Composer
+from training.corpus import open_corpus, write_corpus
 from training.duts import Duts
+from training.loop import trained_state
+from training.objects import train_objects
 from training.outlines import train_outlines
-from training.projection_heads import fit_projection_heads
-from training.selection import train_selection, validate_selection
+from training.processes import side_by_side
+from training.projection import write_projection
+
+STEPS = {"objects": 2300, "outlines": 3600, "choice": 2400}
 
 
-def main() -> None:
+def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m training", description=__doc__)
     parser.add_argument("duts", type=Path, help="a folder with DUTS-TR-Image and DUTS-TR-Mask below it")
-    parser.add_argument("work", type=Path, help="a folder for cached features and checkpoints (14 GB)")
-    parser.add_argument("--output", type=Path, default=DECODER)
+    parser.add_argument("work", type=Path, help="a folder for cached features and checkpoints (20 GB)")
+    parser.add_argument("--coco", type=Path, nargs="+", required=True, help="folders that training.label_coco wrote")
+    parser.add_argument("--photos", type=Path, required=True, help="the folder below which their photos lie")
+    parser.add_argument("--withhold", type=Path, help="a file of classes, one a line, to keep out of every loss")
+    parser.add_argument("--output", type=Path, default=BUNDLE)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--outline-steps", type=int, default=7000)
-    parser.add_argument("--selection-steps", type=int, default=3000)
-    arguments = parser.parse_args()
-    # The networks are too small to gain much from more threads, and one gives the same sums on any machine.
-    torch.set_num_threads(1)
-    cv2.setNumThreads(1)
-
-    duts, work, seed = Duts.find(arguments.duts), arguments.work / f"seed-{arguments.seed}", arguments.seed
-    samples = build_corpus(duts, work, validation=False, seed=seed)
-    decoder = Decoder()
-    # Pairs teach which object is meant. They show no outline that the other composites lack.
-    outlined = [sample for sample in samples if sample.kind != "pair"]
-    decoder.objectness_head, decoder.mask_decoder = train_outlines(outlined, arguments.outline_steps, work, seed)
-    fit_projection_heads(decoder, samples)
-    catalogue = build_catalogue(duts, samples, decoder.objectness_head, decoder.projection_head)
-    decoder.cosaliency_head = train_selection(catalogue, arguments.selection_steps, work, seed)
-    write_atomically(arguments.output, save({name: value.contiguous() for name, value in decoder.state_dict().items()}))
-
-    aside = build_corpus(duts, work, validation=True, seed=seed)
-    unseen = build_catalogue(duts, aside, decoder.objectness_head, decoder.projection_head, catalogue.person_finder)
-    for name, groups in (("training", catalogue), ("validation", unseen)):
-        print(f"losses on the {name} classes: {validate_selection(decoder.cosaliency_head, groups)}")
+    parser.add_argument("--scale", type=float, default=1, help="the share of the scenes to make, for a quick trial")
+    for stage, steps in STEPS.items():
+        parser.add_argument(f"--{stage}-steps", type=int, default=steps)
+    return parser.parse_args()
 
 
-main()
+def write_bundle(path: Path, work: Path, background: Array) -> None:
+    """Gather what the stages left in `work`, in 16 bits."""
+    parts: Mapping[str, Mapping[str, Array]] = {
+        "object_head.": trained_state(work / "objects.pt"),
+        "mask_decoder.": trained_state(work / "outlines.pt"),
+        "": trained_state(work / "choice.pt"),
+        "projection.": load_file(work / "projection.safetensors"),
+        "background.": {"descriptors": background},
+    }
+    arrays = {prefix + name: np.asarray(each) for prefix, named in parts.items() for name, each in named.items()}
+    halved = {
+        name: each.astype(np.float16 if each.dtype.kind == "f" else each.dtype, "C") for name, each in arrays.items()
+    }
+    write_atomically(path, save(halved))
+
+
+def run_stages(arguments: argparse.Namespace) -> None:
+    seed, shared = arguments.seed, arguments.work / f"seed-{arguments.seed}"
+    withheld = set(arguments.withhold.read_text().split()) if arguments.withhold else set()
+    work = shared / (f"without-{arguments.withhold.stem}" if withheld else "all")
+
+    coco = [photo for folder in arguments.coco for photo in read_list(folder, arguments.photos)]
+    makers = Composer(Duts.find(arguments.duts), coco).makers(seed, arguments.scale)
+    side_by_side(partial(write_corpus, makers, shared / "corpus"))
+    samples = open_corpus(shared / "corpus")
+    side_by_side(
+        partial(train_objects, samples, withheld, arguments.objects_steps, work / "objects.pt", seed),
+        partial(write_projection, samples, withheld, work / "projection.safetensors", seed),
+    )
+    projection = Projection(**load_file(work / "projection.safetensors"))
+    side_by_side(partial(write_catalogue, samples, work / "objects.pt", projection, work / "catalogue"))
+    scenes = open_catalogue(samples, withheld, work / "catalogue")
+    background = draw_background(scenes, seed)
+    side_by_side(
+        partial(train_choice, scenes, projection, background, arguments.choice_steps, work / "choice.pt", seed),
+        partial(train_outlines, scenes, arguments.outlines_steps, work / "outlines.pt", seed),
+    )
+    write_bundle(arguments.output, work, background)
+
+
+if __name__ == "__main__":
+    cv2.setNumThreads(1)  # Processes fill the cores instead.
+    with threads_a_task(1):
+        run_stages(parse())

@@ -1,103 +1,115 @@
 """Cache scenes with their backbone features on disk in shards."""
 
 import json
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain
+from itertools import batched
 from pathlib import Path
 
 import cv2
 import numpy as np
+import torch
+from torch import Tensor
 
-from cosal.consensus.description import GRID
 from cosal.core.files import write_atomically
+from cosal.core.maps import resize
 from cosal.core.types import Array, Pixels
 from cosal.core.workers import Workers
 from cosal.networks.backbone import Backbone
 from cosal.networks.placement import Placement
-from training.duts import Duts
-from training.scenes import RECIPES, Composer, Scene
+from cosal.networks.sizes import GRID, MASK_GRID, MERGED, PATCH, SIDE
+from training.composites import Maker
+from training.loop import best_device
+from training.processes import in_parallel
 
-SHARD = 200
+SHARD = 50
+MOST_THINGS = 40
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Sample:
     kind: str
     series: str
-    sources: list[int]
-    subjects: list[int]
+    is_coco: bool
+    categories: list[str]
+    subjects: list[bool]
+    covers: Array
+    """They are things x rows x columns on the masks' grid, from 0 to 255."""
     codes: Array
+    """Times the scales, they are the features: layers x rows x columns x channels."""
     scales: Array
     picture: Path
-
-    def features(self, layers: slice = slice(None)) -> Array:
-        return self.codes[layers] * self.scales[layers]
 
     def pixels(self) -> Pixels:
         return cv2.imread(str(self.picture.with_suffix(".jpg")), cv2.IMREAD_COLOR_RGB)
 
     def instances(self) -> Array:
+        """Return 0 on the background and n on the nth thing. Of two that overlap, the smaller shows."""
         return cv2.imread(str(self.picture.with_suffix(".png")), cv2.IMREAD_GRAYSCALE)
 
 
-def build_corpus(duts: Duts, folder: Path, validation: bool, seed: int) -> list[Sample]:
-    """Make whichever shards are missing, and open them all."""
-    composer = Composer(duts, duts.split(validation))
-    jobs: dict[str, list[Callable[[], list[Scene]]]] = {
-        "plain": [partial(composer.plain, source) for source in composer.sources]
-    }
-    for number, (kind, (recipe, rate)) in enumerate(RECIPES.items()):
-        jobs[kind] = [
-            partial(recipe, composer, np.random.default_rng([seed, validation, number, index]))
-            for index in range(round(rate * len(composer.sources)))
-        ]
-    samples = []
-    for kind, makers in jobs.items():
-        for start in range(0, len(makers), SHARD):
-            shard = folder / ("validation" if validation else "training") / f"{kind}-{start:05}"
-            if not (shard / "index.json").exists():
-                print(f"making {shard}", flush=True)
-                _write_shard(shard, makers[start : start + SHARD])
-            samples += _open_shard(shard, kind)
-    return samples
+def write_corpus(makers: dict[str, list[Maker]], folder: Path) -> None:
+    """Make whichever shards are missing: the scenes on all cores, and their features on the best device."""
+    shards = [
+        (folder / f"{kind}-{number:04}", some)
+        for kind, each in makers.items()
+        for number, some in enumerate(batched(each, SHARD, strict=False))
+    ]
+    shards = [(shard, some) for shard, some in shards if not (shard / "index.json").exists()]
+    made = in_parallel(lambda each: _write_scenes(*each), shards)
+    backbone = Backbone(GRID, Placement(best_device()), MERGED)
+
+    def encode(pixels: Pixels) -> tuple[Array, Array]:
+        features = backbone(pixels).features
+        scales = np.abs(features).max(axis=(1, 2), keepdims=True) / 127 + np.float32(1e-9)
+        return np.rint(features / scales).astype(np.int8), scales
+
+    for (shard, _), (entries, pixels) in zip(shards, made, strict=True):
+        codes, scales = zip(*Workers().quietly(encode, pixels.numpy()), strict=True)
+        np.save(shard / "codes.npy", np.stack(codes))
+        np.save(shard / "scales.npy", np.stack(scales))
+        write_atomically(shard / "index.json", json.dumps(entries).encode())
+        print(f"made {shard.name}", flush=True)
 
 
-def _write_shard(shard: Path, makers: list[Callable[[], list[Scene]]]) -> None:
+def _write_scenes(shard: Path, makers: tuple[Maker, ...]) -> tuple[list[dict[str, object]], Tensor]:
+    """Return the scenes' entries in the index, and their pixels at the backbone's size."""
     shard.mkdir(parents=True, exist_ok=True)
-    backbone = Backbone(GRID, Placement())
-
-    def make(series: int) -> list[tuple[dict[str, object], Array, Array]]:
-        rows = []
-        for index, scene in enumerate(makers[series]()):
-            name = f"{series}-{index}"
-            cv2.imwrite(str(shard / f"{name}.jpg"), scene.pixels[..., ::-1])
-            cv2.imwrite(str(shard / f"{name}.png"), scene.instances)
-            features = backbone(scene.pixels).features
-            scales = np.abs(features).max(axis=(1, 2), keepdims=True) / 127 + np.float32(1e-9)
-            entry = {"name": name, "series": series, "sources": scene.sources, "subjects": scene.subjects}
-            rows.append((entry, np.rint(features / scales).astype(np.int8), scales))
-        return rows
-
-    entries, codes, scales = zip(*chain(*Workers().map("", make, range(len(makers)))), strict=True)
-    np.save(shard / "codes.npy", np.stack(codes))
-    np.save(shard / "scales.npy", np.stack(scales))
-    write_atomically(shard / "index.json", json.dumps(entries).encode())
+    entries, covers, pixels = [], [], []
+    for series, make in enumerate(makers):
+        for scene in make():
+            things = sorted(scene.things, key=lambda each: -np.count_nonzero(each.mask))[:MOST_THINGS]
+            name, instances = str(len(entries)), np.zeros((SIDE, SIDE), np.uint8)
+            for number, thing in enumerate(things, 1):
+                instances[thing.mask] = number
+                covers.append(resize(thing.mask * np.uint8(255), (MASK_GRID, MASK_GRID)))
+            cv2.imwrite(str(shard / f"{name}.jpg"), cv2.cvtColor(scene.pixels, cv2.COLOR_RGB2BGR))
+            cv2.imwrite(str(shard / f"{name}.png"), instances)
+            pixels.append(resize(scene.pixels, (GRID * PATCH, GRID * PATCH)))
+            named = {"categories": [each.category for each in things], "subjects": [each.is_subject for each in things]}
+            entries.append({"name": name, "series": series, "is_coco": scene.is_coco} | named)
+    np.save(shard / "covers.npy", np.array(covers, np.uint8).reshape(-1, MASK_GRID, MASK_GRID))
+    return entries, torch.from_numpy(np.stack(pixels))
 
 
-def _open_shard(shard: Path, kind: str) -> list[Sample]:
+def open_corpus(folder: Path) -> list[Sample]:
+    return [sample for index in sorted(folder.glob("*/index.json")) for sample in _open_shard(index.parent)]
+
+
+def _open_shard(shard: Path) -> list[Sample]:
     entries = json.loads((shard / "index.json").read_text())
-    codes, scales = np.load(shard / "codes.npy", mmap_mode="r"), np.load(shard / "scales.npy")
+    covers, codes, scales = (
+        np.asarray(np.load(shard / f"{name}.npy", mmap_mode="c")) for name in ("covers", "codes", "scales")
+    )
+    each_covers = np.split(covers, np.cumsum([len(entry["categories"]) for entry in entries])[:-1])
     return [
         Sample(
-            kind,
+            shard.name.partition("-")[0],
             f"{shard.name}-{entry['series']}",
-            entry["sources"],
+            entry["is_coco"],
+            entry["categories"],
             entry["subjects"],
-            np.asarray(codes[row]),
-            scales[row],
+            *arrays,
             shard / entry["name"],
         )
-        for row, entry in enumerate(entries)
+        for entry, *arrays in zip(entries, each_covers, codes, scales, strict=True)
     ]

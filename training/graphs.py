@@ -16,16 +16,31 @@ import torch
 from onnxscript import ir
 from onnxscript.optimizer import optimize_ir
 
-from cosal.consensus.description import GRID, PARTS
-from cosal.consensus.encoder import SKIPPED_PATCHES
 from cosal.core.types import Array
-from cosal.networks.backbone import BASE, SMALL, define_backbone
-from cosal.networks.decoding import define_decoder
+from cosal.networks.backbone import define_backbone
 from cosal.networks.definition import Definition
 from cosal.networks.graph import graph_path, import_runtime
+from cosal.networks.heads import define_head
 from cosal.networks.quantization import quantize
 from cosal.networks.sam import BOTTOM_RIGHT, TOP_LEFT, define_sam
-from cosal.networks.sizes import CUES, HIDDEN, PATCH, SAM_SIDE, STRIDE
+from cosal.networks.sizes import (
+    CANDIDATE_CUES,
+    CELL_CUES,
+    CONCEPT_CUES,
+    CONCEPTS,
+    FEATURE_LAYERS,
+    FEATURE_WIDTH,
+    GRID,
+    HIDDEN,
+    MASK_GRID,
+    MERGED,
+    OBJECTS,
+    PATCH,
+    PATCH_CUES,
+    REGIONS,
+    SAM_SIDE,
+    SIDE,
+)
 from cosal.papers.saef.encoding import PATCH_GRID
 
 OPSET = 20
@@ -47,15 +62,19 @@ def packaged_graphs() -> Iterator[Graph]:
     def pixels(side: int) -> Array:
         return random.integers(256, size=(1, side, side, 3), dtype=np.uint8)
 
-    backbones = (GRID, SKIPPED_PATCHES, SMALL), (GRID, 0, SMALL), (GRID, 0, BASE), (PATCH_GRID, 0, SMALL)
-    for grid, merged, variant in backbones:
-        yield Graph(define_backbone(grid, merged, variant), [pixels(grid * PATCH)])
-    yield Graph(define_decoder("", GRID), [values(len(SMALL.layers), GRID, GRID, SMALL.width)])
-    yield Graph(define_decoder("base_projection_head", GRID), [values(GRID**2, BASE.width)])
-    cues = values(CUES, GRID, GRID), values(GRID**2, PARTS) / PARTS, values(PARTS, PARTS) / PARTS
-    yield Graph(define_decoder("cosaliency_head", GRID, PARTS), cues)
-    patches = values(HIDDEN, GRID, GRID), values(1, GRID, GRID)
-    yield Graph(define_decoder("mask_decoder", GRID), [pixels(GRID * STRIDE), *patches])
+    for grid, merged in (GRID, MERGED), (GRID, 0), (PATCH_GRID, 0):
+        yield Graph(define_backbone(grid, merged), [pixels(grid * PATCH)])
+    yield Graph(define_head("object_head"), [values(len(FEATURE_LAYERS), GRID, GRID, FEATURE_WIDTH)])
+    scorers = ("concept_head", CONCEPTS, CONCEPT_CUES), ("candidate_head", OBJECTS + REGIONS, CANDIDATE_CUES)
+    for name, rivals, cues in scorers:
+        example = values(rivals, cues.own), values(rivals, 5, cues.match), values(rivals, rivals, cues.pair)
+        yield Graph(define_head(name), example, [None, {2: torch.export.Dim("photos")}, None])
+    yield Graph(
+        define_head("cosaliency_head"), [values(PATCH_CUES, GRID, GRID), values(CELL_CUES, MASK_GRID, MASK_GRID)]
+    )
+    yield Graph(
+        define_head("mask_decoder"), [pixels(SIDE), values(GRID, GRID, HIDDEN), values(1, MASK_GRID, MASK_GRID)]
+    )
     encoder, decoder = define_sam()
     yield Graph(encoder, [pixels(SAM_SIDE)])
     embedding = values(32, 256, 256), values(64, 128, 128), values(256, 64, 64)

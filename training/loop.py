@@ -1,78 +1,78 @@
-"""Both stages of training share this optimiser, loss and resumable loop."""
+"""All stages of training share this optimiser, loss and resumable loop."""
 
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import numpy as np
 import torch
-from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional
 
 from cosal.core.files import replacing
+from training.muon import Muon
 
 CHECKPOINT_EVERY = 100
 
+Terms = dict[str, Tensor]
 
-def mask_loss(logits: Tensor, target: Tensor, weight: Tensor | float = 1.0) -> Tensor:
-    """Return cross-entropy plus soft Jaccard, so that a small object counts as much as a large one."""
+
+def best_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def mixed_precision(dtype: torch.dtype = torch.bfloat16) -> torch.autocast:
+    """Compute in 16 bits on a GPU. Most processors only emulate them, which is slower than 32."""
+    return torch.autocast(best_device(), dtype, enabled=best_device() == "cuda")
+
+
+def mask_loss(logits: Tensor, target: Tensor, known: Tensor | float = 1.0) -> Tensor:
+    """Return cross-entropy plus soft Jaccard along the last axis, so that a small object counts as a large one does."""
     logits = logits.float()
-    entropy = (functional.binary_cross_entropy_with_logits(logits, target, reduction="none") * weight).mean()
+    entropy = (functional.binary_cross_entropy_with_logits(logits, target, reduction="none") * known).mean(-1)
     inside = logits.sigmoid()
-    overlap = (torch.minimum(inside, target) * weight).mean((1, 2, 3))
-    union = (torch.maximum(inside, target) * weight).mean((1, 2, 3))
-    return entropy + 1 - ((overlap + 1e-3) / (union + 1e-3)).mean()
+    overlap, union = ((combine(inside, target) * known).mean(-1) for combine in (torch.minimum, torch.maximum))
+    return entropy / (union.detach() + 0.02).sqrt() + 1 - (overlap + 2e-4) / (union + 2e-4)
+
+
+def backward(terms: Terms) -> Terms:
+    sum(terms.values()).backward()
+    return {name: term.detach() for name, term in terms.items()}
 
 
 def train(
-    module: nn.Module,
-    losses: Callable[[Generator], dict[str, Tensor]],
-    steps: int,
-    rate: float,
-    checkpoint: Path,
-    seed: int,
+    module: nn.Module, gradients: Callable[[range], Iterator[Terms]], steps: int, rate: float, checkpoint: Path
 ) -> None:
-    """Train with Muon on the inner kernels, which learns several times faster here than Adam alone."""
-    module.to(memory_format=torch.channels_last).train()
+    """Train with Muon on the inner kernels, which learns several times faster here than Adam alone.
+
+    For each of the steps that it is given, `gradients` fills the module's in and yields the loss's terms.
+    """
     kernels, rest = [], []
-    for parameter in module.parameters():
-        (kernels if parameter.ndim == 4 and min(parameter.shape[:2]) >= 16 else rest).append(parameter)
-    # Muon takes matrices only, so it gets views of the kernels.
-    matrices = [_as_matrix(kernel.detach()) for kernel in kernels]
-    optimizers = [
-        torch.optim.Muon(matrices, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW(rest, weight_decay=0),
-    ]
-    parts = [module, *optimizers]
-    start = 0
+    for parameter in module.train().parameters():
+        (kernels if parameter.ndim > 1 and min(parameter.shape[:2]) >= 16 else rest).append(parameter)
+    optimizers = [Muon(kernels), torch.optim.AdamW(rest, weight_decay=0)]
+    parts, done = [module, *optimizers], 0
     if checkpoint.exists():
-        start, states = torch.load(checkpoint, weights_only=True)
+        done, states = torch.load(checkpoint, "cpu")
         for part, state in zip(parts, states, strict=True):
             part.load_state_dict(state)
-    history, began = defaultdict(list), time.perf_counter()
-    for step in range(start + 1, steps + 1):
-        torch.manual_seed(seed * steps + step)
-        module.zero_grad()
-        terms = losses(np.random.default_rng([seed, step]))
-        sum(terms.values()).backward()
+    remaining, history, began = range(done + 1, steps + 1), defaultdict(list), time.perf_counter()
+    for step, terms in zip(remaining, gradients(remaining), strict=True):
         nn.utils.clip_grad_norm_(module.parameters(), 2.0)
-        for matrix, kernel in zip(matrices, kernels, strict=True):
-            matrix.grad = _as_matrix(kernel.grad)
         for optimizer in optimizers:
             optimizer.param_groups[0]["lr"] = rate * min(step / 40, 1, 0.01 + (1 - step / steps) / 0.7)
             optimizer.step()
+        module.zero_grad()
         for name, term in terms.items():
-            history[name].append(term.item())
+            history[name].append(term)
         if step % CHECKPOINT_EVERY == 0 or step == steps:
             with replacing(checkpoint) as draft:
                 torch.save((step, [part.state_dict() for part in parts]), draft)
-            means = ", ".join(f"{name} {np.mean(values):.3f}" for name, values in history.items())
+            means = ", ".join(f"{name} {torch.stack(values).mean():.3f}" for name, values in history.items())
             print(f"{checkpoint.stem} {step}/{steps}, {time.perf_counter() - began:.0f} s: {means}", flush=True)
             history.clear()
-    module.eval()
 
 
-def _as_matrix(kernel: Tensor) -> Tensor:
-    return kernel.permute(0, 2, 3, 1).flatten(1)
+def trained_state(checkpoint: Path) -> dict[str, Tensor]:
+    _, (state, *_) = torch.load(checkpoint, "cpu")
+    return state

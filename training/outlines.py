@@ -1,108 +1,84 @@
-"""Train the objectness head to see objects, and the mask decoder to draw whichever of them it is given."""
+"""Train the mask decoder to redraw the object head's masks from the pixels."""
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
 from numpy.random import Generator
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
-from cosal.consensus.description import GRID
-from cosal.core.maps import resize
+from cosal.core.maps import log_odds, probability, resize
 from cosal.core.types import Array
-from cosal.networks.pytorch.decoder import MaskDecoder, ObjectnessHead
-from training.corpus import Sample
-from training.loop import mask_loss, train
-from training.scenes import SIDE
+from cosal.networks.pytorch.mask_decoder import MaskDecoder
+from cosal.networks.sizes import GRID, MASK_GRID, STRIDE
+from training.catalogue import Described
+from training.loop import Terms, backward, best_device, mask_loss, mixed_precision, train
+from training.processes import in_parallel
 
 BATCH = 16
-WINDOW = 10  # The mask decoder trains on this many patches a side, around a point on the outline.
-STRIDE = SIDE // GRID
+WINDOW = 8  # It trains on this many patches a side, around a point on the outline.
+COCO_WEIGHT = 0.3  # Those outlines are the coarser ones.
 
 
-def train_outlines(samples: list[Sample], steps: int, work: Path, seed: int) -> tuple[ObjectnessHead, MaskDecoder]:
+def train_outlines(scenes: Sequence[Described], steps: int, checkpoint: Path, seed: int) -> None:
     torch.manual_seed(seed)
-    objectness_head, mask_decoder = ObjectnessHead(), MaskDecoder()
+    mask_decoder = MaskDecoder().to(best_device(), memory_format=torch.channels_last)
+    odds = np.array(
+        [each.known.all() * each.known.any() * (COCO_WEIGHT if each.sample.is_coco else 1) for each in scenes]
+    )
+    odds = odds / odds.sum()
 
-    def losses(random: Generator) -> dict[str, Tensor]:
-        batch = [samples[index] for index in random.choice(len(samples), BATCH)]
-        instances = [sample.instances() for sample in batch]
-        chosen = [_choose_objects(random, labels) for labels in instances]
-        all_cover = _stack([coverage(labels > 0) for labels in instances])
-        chosen_cover = _stack([coverage(mask) for mask in chosen])
-        with torch.autocast("cpu", torch.bfloat16):
-            hidden, objectness = objectness_head(stack_features(batch))
-            rough = _rough_logits(objectness.detach().float(), all_cover, chosen_cover)
-            corners = [_window_corner(random, cover[0].numpy()) for cover in chosen_cover]
-            pixels = _windows([sample.pixels().transpose(2, 0, 1) for sample in batch], corners, STRIDE)
-            stages = mask_decoder.stages(
-                pixels.permute(0, 2, 3, 1), _windows(hidden, corners), _windows(rough, corners)
-            )
-        target = _windows([mask[None] for mask in chosen], corners, STRIDE).float()
-        coarse = sum(
-            mask_loss(logits, functional.adaptive_avg_pool2d(target, logits.shape[2:])) for logits in stages[:-1]
-        )
-        return {
-            "objects": mask_loss(objectness, all_cover),
-            "coarse outline": 0.25 * coarse,
-            "outline": mask_loss(stages[-1], target),
-        }
+    def batch(step: int) -> list[Tensor]:
+        random = np.random.default_rng([seed, step])
+        windows = [_window(random, scenes[index]) for index in random.choice(len(scenes), BATCH, p=odds)]
+        return [torch.from_numpy(np.stack(column)) for column in zip(*windows, strict=True)]
 
-    modules = nn.ModuleDict({"objectness_head": objectness_head, "mask_decoder": mask_decoder})
-    train(modules, losses, steps, 4e-3, work / "outlines.pt", seed)
-    return objectness_head, mask_decoder
+    def losses(pixels: Tensor, hidden: Tensor, rough: Tensor, target: Tensor) -> Terms:
+        with mixed_precision():
+            stages = mask_decoder.stages(pixels, hidden.float(), rough[:, None])
+        targets = (functional.adaptive_avg_pool2d(target[:, None].float(), each.shape[2:]) for each in stages)
+        *coarse, fine = (mask_loss(a.flatten(1), b.flatten(1)).mean() for a, b in zip(stages, targets, strict=True))
+        return {"coarse outline": 0.25 * sum(coarse), "outline": fine}
+
+    def gradients(remaining: range) -> Iterator[Terms]:
+        for tensors in in_parallel(batch, remaining):
+            yield backward(losses(*(each.to(best_device()) for each in tensors)))
+
+    train(mask_decoder, gradients, steps, 4e-3, checkpoint)
 
 
-def stack_features(batch: list[Sample]) -> Tensor:
-    features = np.stack([np.concatenate(sample.features(), axis=-1) for sample in batch])
-    return torch.from_numpy(features).permute(0, 3, 1, 2)
-
-
-def coverage(mask: Array) -> Array:
-    """Return the share of each patch that a mask covers."""
-    return resize(mask.astype(np.float32), (GRID, GRID))
-
-
-def _stack(maps: list[Array]) -> Tensor:
-    return torch.from_numpy(np.stack(maps))[:, None]
-
-
-def _choose_objects(random: Generator, instances: Array) -> Array:
-    keep = random.random(instances.max() + 1) < 0.5
-    keep[random.integers(min(1, len(keep) - 1), len(keep))] = True
-    keep[0] = False
-    return cv2.LUT(instances, np.pad(keep, (0, 256 - len(keep))).view(np.uint8)) > 0
-
-
-def _rough_logits(objectness: Tensor, all_cover: Tensor, chosen_cover: Tensor) -> Tensor:
-    """Stand in for the co-saliency head: the objectness's errors, kept to the chosen objects, blurred or shifted."""
-
-    def blur(values: Tensor) -> Tensor:
-        return functional.avg_pool2d(values, 3, 1, 1, count_include_pad=False)
-
-    def each(low: float, high: float) -> Tensor:
-        return torch.empty(len(objectness), 1, 1, 1).uniform_(low, high)
-
-    share = (chosen_cover + blur(chosen_cover) + 1e-4) / (all_cover + blur(all_cover) + 1e-4)
-    believed = objectness.sigmoid() * share
-    believed = torch.lerp(believed, blur(believed), each(-0.5, 0.6).clamp(min=0))
-    believed = torch.lerp(believed, (chosen_cover + blur(chosen_cover)) / 2, each(-0.4, 0.7).clamp(min=0))
-    noise = functional.interpolate(torch.randn(len(objectness), 1, 12, 12), (GRID, GRID), mode="bilinear")
-    return believed.logit(1e-3) * each(0.7, 1.2) + each(-0.5, 0.5) + noise * each(0, 1)
-
-
-def _window_corner(random: Generator, cover: Array) -> Array:
-    weights = (cover * (1 - cover)).ravel().astype(np.float64) + 2e-3
-    centre = np.array(divmod(random.choice(cover.size, p=weights / weights.sum()), GRID))
-    return np.clip(centre - WINDOW // 2 + random.integers(-2, 3, 2), 0, GRID - WINDOW)
-
-
-def _windows(images: list[Array] | Tensor, corners: list[Array], scale: int = 1) -> Tensor:
-    side = WINDOW * scale
-    windows = [
-        torch.as_tensor(image)[:, top : top + side, left : left + side]
-        for image, (top, left) in zip(images, np.array(corners) * scale, strict=True)
+def _window(random: Generator, scene: Described) -> list[Array]:
+    """Return a window of the pixels, the hidden state, the coarse logits and the true mask of some of the things."""
+    sample = scene.sample
+    chosen = np.array(sample.categories) == random.choice(sample.categories)
+    chosen |= (random.random(len(chosen)) < 0.5) & (not sample.is_coco)
+    cover = sample.covers[chosen].max(axis=0) / np.float32(255)
+    patches = resize(cover, (GRID, GRID)).ravel().astype(np.float64)
+    weights = patches * (1 - patches) + 2e-3 * patches + 5e-4
+    centre = np.array(divmod(random.choice(GRID**2, p=weights / weights.sum()), GRID))
+    top, left = np.clip(centre - WINDOW // 2 + random.integers(-2, 3, 2), 0, GRID - WINDOW)
+    mask = cv2.LUT(sample.instances(), np.pad(chosen, (1, 255 - len(chosen))).view(np.uint8))
+    layers = sample.pixels(), scene.features.hidden, _rough_logits(random, scene, chosen, cover), mask
+    return [
+        each[top * scale : (top + WINDOW) * scale, left * scale : (left + WINDOW) * scale]
+        for each, scale in zip(layers, (STRIDE, 1, MASK_GRID // GRID, STRIDE), strict=True)
     ]
-    return torch.stack(windows).contiguous(memory_format=torch.channels_last)
+
+
+def _rough_logits(random: Generator, scene: Described, chosen: Array, cover: Array) -> Array:
+    """Stand in for the co-saliency head: the things' best proposals, at times blurred, and with smooth noise."""
+    ious, proposed = scene.ious[:, chosen], scene.features.masks
+    blurred = cv2.GaussianBlur(cover, (0, 0), random.uniform(0.7, 1.5))
+    believed = probability(proposed[ious.argmax(axis=0)].max(axis=0).astype(np.float32))
+    # The decoder cannot mend a missed object, and should not learn to guess at one.
+    truth_share = max(0, random.uniform(-0.5, 0.7)) if ious.max(axis=0).min() > 0.6 else random.uniform(0.55, 0.9)
+    believed += truth_share * (blurred - believed)
+    if random.random() < 0.15:
+        believed = resize(resize(believed, (GRID, GRID)), believed.shape)
+    noise = resize(random.standard_normal((12, 12), np.float32), believed.shape)
+    return (
+        log_odds(believed, 1e-3) * random.uniform(0.7, 1.2) + random.uniform(-0.3, 0.3) + noise * random.uniform(0, 0.8)
+    )

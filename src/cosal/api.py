@@ -21,7 +21,6 @@ from cosal.formats.labels import Labels
 from cosal.formats.models import Saved, arrays_digest, read_model, write_model
 from cosal.formats.registry import DEFAULT_KINDS
 from cosal.metrics.evaluation import Evaluation, score_folder
-from cosal.networks.decoding import descriptors_digest
 from cosal.runs import jobs
 from cosal.runs.guidance import Guidance, Photos, Proposals
 from cosal.runs.jobs import Request, Summary
@@ -66,7 +65,7 @@ class Detector(LoadedMethod):
         *,
         label_class: Classes = (),
         progress: Progress = ignore_progress,
-    ) -> "Model":
+    ) -> Model:
         """Learn what one group's photos share, in order to mark it in others."""
         if METHODS[self.name].storage is None:
             raise UsageError(f"{self.name} marks only the photos that it was fitted on: use {DEFAULT_METHOD}")
@@ -114,7 +113,7 @@ class Model:
     def save(self, path: str | PathLike[str]) -> None:
         """Write a safetensors file. It replaces an earlier model, and no other file."""
         settings = self.detector.settings.model_dump()
-        write_model(Path(path), Saved(self.detector.name, settings, descriptors_digest(), self.arrays()))
+        write_model(Path(path), Saved(self.detector.name, settings, self.arrays()))
 
     def arrays(self) -> dict[str, Array]:
         return self.fitted.model.to_arrays()
@@ -124,9 +123,7 @@ def load(
     path: str | PathLike[str], *, device: str = "auto", weights: str | PathLike[str] | None = None, **settings: Any
 ) -> Model:
     """Open a saved model. Of its settings, only `assume_present` can still be changed."""
-    method, saved, descriptors, arrays = read_model(Path(path))
-    if descriptors != descriptors_digest():
-        raise UsageError(f"{path} was fitted under other decoder weights than these: fit it again")
+    method, saved, arrays = read_model(Path(path))
     detector = Detector(method, device=device, weights=weights, **(saved | settings))
     if fixed := [
         name for name in settings if name != "assume_present" and getattr(detector.settings, name) != saved.get(name)
@@ -196,7 +193,7 @@ def export(
 
 def evaluate(
     predictions: Location, truth: Location, *, progress: Progress = ignore_progress
-) -> "Evaluation | InstanceEvaluation":
+) -> Evaluation | InstanceEvaluation:
     """Score maps or a run against a folder of true masks, or a run's instances against a COCO file."""
     if Path(truth).is_file():
         from cosal.runs.scoring import score_run

@@ -230,7 +230,7 @@ def demo(output: o.Output = Path("cosal-demo"), method: o.MethodName = None, wei
 def download(
     names: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[NAME]...", help="dinov2, dinov2-base, sam, resnet50 or vgg16. By default all."),
+        typer.Argument(metavar="[NAME]...", help="dinov2, sam, resnet50 or vgg16. By default all."),
     ] = None,
     weights: o.Weights = None,
 ) -> None:

@@ -60,7 +60,7 @@ def count(number: int, noun: str) -> str:
 
 
 @contextmanager
-def progress_bars(overall: str) -> Iterator["Progress"]:
+def progress_bars(overall: str) -> Iterator[Progress]:
     """Show one bar for the stage called `overall`, and one for whichever other stage is under way."""
     columns = (
         bars.TextColumn("{task.description:>14}"),
@@ -85,11 +85,11 @@ def progress_bars(overall: str) -> Iterator["Progress"]:
         yield report
 
 
-def show_skipped(photo: "Skipped") -> None:
+def show_skipped(photo: Skipped) -> None:
     say(f"skipped {photo.path}: {photo.reason}", "yellow")
 
 
-def show_summary(summary: "Summary", output: Path) -> None:
+def show_summary(summary: Summary, output: Path) -> None:
     noted = defaultdict(list)
     for image in summary.images:
         if image.note:
@@ -118,11 +118,11 @@ def show_summary(summary: "Summary", output: Path) -> None:
     say(f"{count(len(summary.images), 'photo')} in {count(summary.groups, 'group')} written to {output}: {listed}")
 
 
-def show_scores(title: str, rows: Mapping[str, "Scores"]) -> None:
+def show_scores(title: str, rows: Mapping[str, Scores]) -> None:
     _show_table(title, HEADINGS, [(name or ".", scores.images, scores) for name, scores in rows.items()])
 
 
-def show_instance_scores(runs: Mapping[str, "InstanceEvaluation"]) -> None:
+def show_instance_scores(runs: Mapping[str, InstanceEvaluation]) -> None:
     for name, each in runs.items():
         if each.ignores_classes:
             say(f"{name} has none of the truth's class names, so classes are ignored")

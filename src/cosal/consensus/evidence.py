@@ -1,146 +1,169 @@
-"""Work out what a group's photos say about each patch of one photo, given a guess at where their object is."""
+"""Work out what a group says about one photo, given a guess at where its object is. Training runs this very code."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from cosal.consensus.description import PARTS, Description, unit
+from cosal.consensus.candidates import (
+    CHANNELS,
+    PROJECTED,
+    Candidates,
+    Trait,
+    normalised,
+    paired_similarities,
+    similarities,
+)
+from cosal.consensus.concepts import as_cues, count_cue
+from cosal.consensus.features import Features
 from cosal.consensus.gallery import Gallery
+from cosal.consensus.projection import Projection, unit
+from cosal.core.maps import probability
 from cosal.core.types import Array
+from cosal.networks.sizes import GRID, OBJECTS
 
-RIDGE = 3.0
+MOST_TEACHERS = 4  # Patches and candidates are compared with the candidates of so many labelled photos.
 
 
-@dataclass(frozen=True, eq=False)
-class Comparison:
-    """It sets one photo against a gallery. The photo itself, or a near duplicate, is no evidence and is left out."""
+class Verdict(NamedTuple):
+    """A verdict is what the candidate head says of one photo, in probabilities."""
 
-    photo: Description
-    own: int
-    """This is the gallery's copy of this photo, or one past the last photo."""
-    others: Array
-    semantic: Array
-    """It is other photos x their parts x this photo's parts."""
-    visual: Array
-    """It is the same, lowered where the colours differ."""
+    membership: Array
+    """It says how far each candidate lies in the common object, supposing that the photo has it."""
+    instances: Array
+    """It says, on the same supposition, whether each object is a whole instance."""
+    presence: float
+    quality: float
+    """This is the expected Jaccard."""
 
     @classmethod
-    def of(cls, photo: Description, gallery: Gallery, own: int) -> "Comparison":
-        similarities = gallery.similarities(photo)
-        others = np.flatnonzero(np.arange(len(similarities)) != own)
-        colour = np.sqrt(gallery.colours[others]) @ np.sqrt(photo.part_colours()).T
-        return cls(photo, own, others, similarities[others], similarities[others] * colour)
+    def of(cls, scores: Array, verdicts: Array) -> Verdict:
+        membership, instances = probability(scores).T
+        return cls(membership, instances[:OBJECTS], *probability(verdicts).tolist())
+
+    @property
+    def weights(self) -> Array:
+        return self.membership * np.float32(self.presence)
 
 
-class Cues(NamedTuple):
-    """Cues are what one set of prototypes says about each patch of a photo."""
-
-    score: Array
-    """This is the classifier's score, where a usual photo's best part has 1."""
-    own_score: Array
-    """It is the same, where this photo's best patch has 1."""
-    similarity: Array
-    """This is the similarity to the object's prototype, where a usual photo's best part has 1."""
-    rest: Array
-    """It is 11 x patches: plain similarities, matches and colours."""
-
-
-class Prototypes:
-    """They follow from a guess at which parts of the gallery are the common object.
+class Evidence:
+    """It follows from weights that say how far each of the gallery's candidates is the common object.
 
     Arrays with one row more than the gallery has photos leave out photo i in row i, and none in the last.
     """
 
-    def __init__(self, gallery: Gallery, weights: Array) -> None:
-        """`weights` is photos x parts, from 0 to 1."""
-        self.weights = weights
-        sizes = np.sqrt(gallery.areas)
-        inside, outside = weights * sizes, (1 - weights) * sizes
-        self.classifiers, self.offsets = _ridge_leaving_each_out(gallery.parts, weights, sizes)
-        self.prototypes, self.backgrounds = _prototypes(gallery, weights), _prototypes(gallery, 1 - weights)
-        scores = np.einsum("pkd,pd->pk", gallery.parts, self.classifiers[:-1]) + self.offsets[:-1, None]
-        self.usual_score, self.usual_similarity = _usual_best(scores, weights), usual_similarity(gallery, weights)
-        self.colours, self.background_colours = (
-            (_shares(side * sizes)[:, None] @ gallery.colours)[:, 0] for side in (inside, outside)
-        )
+    def __init__(self, gallery: Gallery, weights: Array, rounds: int = 0) -> None:
+        self.gallery, self.weights, self.rounds = gallery, weights, rounds
+        candidates, self.presence = gallery.candidates, weights.max(axis=1)
+        shares = weights**3 * np.sqrt(candidates.areas) * (0.1 + candidates.trait(Trait.OBJECTNESS))
+        shares = shares / (shares.sum(axis=1, keepdims=True) + 1e-12)
+        self.traits = (shares[:, None] @ candidates.traits)[:, 0]
+        self.prototypes = normalised((shares[:, None] @ candidates.descriptors)[:, 0])
+        self.means = normalised(_leaving_each_out(self.presence[:, None] * self.prototypes))
+        # Linear discriminants, which damp what the whole group shares, such as "kitchen".
+        centre, covariance = gallery.spread
+        totals = _leaving_each_out(self.presence[:, None] * (self.prototypes[:, :PROJECTED] - centre))
+        totals /= _leaving_each_out(self.presence)[:, None] + 1e-3
+        directions = np.linalg.solve(covariance, totals.T).T
+        self.directions = directions / (np.einsum("pd,pd->p", directions, totals)[:, None] + 1e-3)
+        discriminant = np.einsum("pd,pd->p", self.prototypes[:, :PROJECTED] - centre, self.directions[:-1])
+        self.typicality = np.stack([*paired_similarities(self.prototypes, self.means[:-1]), discriminant])
+        self.usual = self.typicality @ self.presence / (self.presence.sum() + 1e-6)
 
-    def cues(self, comparison: Comparison) -> Cues:
-        photo, own, others = comparison.photo, comparison.own, comparison.others
-        directions = np.stack([self.classifiers[own], self.prototypes[own], self.backgrounds[own]])
-        score, similarity, background = directions @ photo.descriptors.T
-        score += self.offsets[own]
-
-        weights = np.minimum(1.5 * self.weights[others], 1)
-        shows_object = _shows_object(weights)
-        penalty = (1 - weights[shows_object])[..., None]
-        semantic, visual = (
-            np.sort((similarity[shows_object] - penalty).max(axis=1).clip(min=0), axis=0)
-            for similarity in (comparison.semantic, comparison.visual)
-        )
-        quarter = -(-len(semantic) // 4)
-        by_part = [
-            semantic.mean(axis=0),
-            semantic[-quarter:].mean(axis=0),
-            semantic[: 2 * quarter].mean(axis=0),
-            visual.mean(axis=0),
-            visual[: 2 * quarter].mean(axis=0),
-            (comparison.semantic - weights[..., None]).max(axis=1).mean(axis=0),
+    def candidate_cues(self, photo: Candidates, inside: Array, own: int, compared: Array | None = None) -> list[Array]:
+        """Return the candidate head's inputs. The photo, at `own` in the gallery, is no evidence for itself."""
+        others = np.arange(len(self.gallery)) != own
+        compared = (self.gallery.similarities(photo.descriptors) if compared is None else compared)[others]
+        weights, presence = self.weights[others, :, None], self.presence[others]
+        by_mean = np.stack(
+            [
+                *similarities(photo.descriptors, self.means[own, None]),
+                self._discriminant(photo.descriptors, own)[:, None],
+            ]
+        )[..., 0]
+        own_cues = [
+            *photo.traits.T,
+            *by_mean,
+            *(by_mean - by_mean.max(axis=1, keepdims=True)),
+            *np.clip(by_mean / (2 * self.usual[:, None].clip(min=0.05)), -1, 1.5),
+            *self.usual,
+            count_cue(others.sum() + 1),
+            self.rounds == 0,
+            *self._by_labels(photo.descriptors[:, :PROJECTED], own),
         ]
-
-        colours = self.colours[others][shows_object] + 2e-3
-        usual_colours = np.log(colours.mean(axis=0))
-        by_colour = [
-            (usual_colours - np.log(self.background_colours[others].mean(axis=0) + 2e-3)) / 6,
-            (np.log(colours).mean(axis=0) - usual_colours) / 2,
+        by_prototype = similarities(photo.descriptors, self.prototypes[others])
+        by_photo = [
+            *by_prototype,
+            by_prototype[0] - by_prototype[0].max(axis=0),
+            (compared + weights / (presence[:, None, None] + 1e-3)).max(axis=1).T - 1,
+            (compared - weights).max(axis=1).T,
+            presence,
+            self.gallery.labelled[others],
+            *self.typicality[::3, others],
+            *self.traits[others][:, [Trait.OBJECTNESS, Trait.SALIENCY, Trait.SHARE_OF_SALIENCY, Trait.SIZE]].T,
+            np.abs(photo.trait(Trait.SIZE)[:, None] - self.traits[others, Trait.SIZE]),
         ]
-        by_patch = [similarity, background, np.full_like(score, self.usual_similarity)]
-        colour_cues = np.array(by_colour)[:, photo.colours].mean(axis=2)
-        return Cues(
-            np.clip(score / self.usual_score, -1, 2),
-            np.clip(score / max(score.max(), 0.02), -1, 1),
-            np.clip(similarity / self.usual_similarity, -1, 2),
-            np.vstack([*by_patch, np.array(by_part)[:, photo.part_of], colour_cues]),
-        )
+        pairs = [inside, inside.T, *similarities(photo.descriptors, photo.descriptors)]
+        return [as_cues(each) for each in (own_cues, by_photo, pairs)]
+
+    def dense_cues(self, photo: Features, verdict: Verdict, own: int, projection: Projection) -> list[Array]:
+        """Return the co-saliency head's inputs: cues on the patches' grid, and cues on the masks'."""
+        candidates, membership = photo.candidates, verdict.membership
+        patches = projection(photo.patches, candidates.context)
+        covers, regions = photo.covers.astype(np.float32), slice(OBJECTS, None)
+        # The photo's own object and background know their looks better than the other photos do.
+        sides = np.stack([membership**3, (1 - membership) ** 3]) * candidates.areas
+        prototypes = np.vstack([self.means[own], normalised(sides @ candidates.descriptors)])
+        by_prototype = np.vstack([prototypes[:, part] @ patches[:, part].T for part in CHANNELS[:2]])
+        by_group = np.stack([by_prototype[0], by_prototype[3], self._discriminant(patches, own)])
+        by_colour = np.log(np.square(prototypes[:, CHANNELS[2]]) + 2e-3)
+        chosen = unit(membership[None] ** 3)[0] ** 2
+        patch_cues = [
+            *by_prototype,
+            by_group[2],
+            *(by_group - by_group.max(axis=1, keepdims=True)),
+            *((by_colour[:2] - by_colour[2])[:, photo.colours].mean(axis=2) / 6),
+            membership[regions] @ covers[regions],
+            *self._by_labels(patches, own),
+            *self.usual[[0, 1, 3]],
+            *(chosen @ candidates.traits[:, [Trait.OBJECTNESS, Trait.SALIENCY]]),
+            verdict.instances.max(),
+            verdict.quality,
+        ]
+        masks, objectness = probability(photo.masks.astype(np.float32)), candidates.traits[:OBJECTS, Trait.OBJECTNESS]
+        members = membership[:OBJECTS]
+        painted = [
+            _painted(masks, each)
+            for each in (
+                verdict.instances / verdict.instances.max(),
+                members,
+                members * objectness,
+                (1 - members) * objectness,
+            )
+        ]
+        cells = np.stack([*painted, probability(photo.saliency)], dtype=np.float32)
+        return [as_cues(patch_cues).T.reshape(-1, GRID, GRID).copy(), cells]
+
+    def _discriminant(self, descriptors: Array, own: int) -> Array:
+        """Return scores that are 0 for the gallery's mean, and 1 for its object's."""
+        return descriptors[:, :PROJECTED] @ self.directions[own] - self.gallery.spread[0] @ self.directions[own]
+
+    def _by_labels(self, projected: Array, own: int) -> list[Array | float]:
+        """Return each row's similarity to the nearest candidate inside a label, the nearest outside, and the gap."""
+        labelled = np.flatnonzero(self.gallery.labelled & (self.presence > 0))
+        teachers = labelled[labelled != own][:MOST_TEACHERS]
+        if not len(teachers):
+            return [0.0] * 3
+        compared = self.gallery.candidates.descriptors[teachers, :, :PROJECTED].reshape(-1, PROJECTED) @ projected.T / 2
+        weights = self.weights[teachers].reshape(-1, 1)
+        inside, outside = (compared + (weights - 1)).max(axis=0), (compared - weights).max(axis=0)
+        return [inside, outside, 2 * (inside - outside)]
 
 
-def usual_similarity(gallery: Gallery, weights: Array) -> float:
-    """Return how like the other photos' object the best part of a usual photo is."""
-    return _usual_best(np.einsum("pkd,pd->pk", gallery.parts, _prototypes(gallery, weights)[:-1]), weights)
-
-
-def _usual_best(values: Array, weights: Array) -> float:
-    return max(float(np.median(values.max(axis=1)[_shows_object(weights)])), 0.02)
-
-
-def _shows_object(weights: Array) -> Array:
-    return weights.max(axis=1) >= 0.5 * weights.max()
-
-
-def _prototypes(gallery: Gallery, weights: Array) -> Array:
-    return unit(_leaving_each_out(_shares(weights * np.sqrt(gallery.areas))[:, None] @ gallery.parts)[:, 0])
-
-
-def _shares(weights: Array) -> Array:
-    """Scale each photo's weights to sum to 1, unless they are so slight that the photo should not count."""
-    return weights / (weights.sum(axis=1, keepdims=True) + 0.5)
+def _painted(masks: Array, values: Array) -> Array:
+    """Return each cell's highest product of a mask and its value."""
+    return (masks * values[:, None, None]).max(axis=0)
 
 
 def _leaving_each_out(terms: Array) -> Array:
     total = terms.sum(axis=0, keepdims=True)
     return np.concatenate([total - terms, total])
-
-
-def _ridge_leaving_each_out(parts: Array, targets: Array, sizes: Array) -> tuple[Array, Array]:
-    """Fit a weighted ridge regression. Each photo is taken out by Woodbury's identity, not by fitting again."""
-    channels = parts.shape[2]
-    mean, centre = (targets * sizes).sum() / sizes.sum(), np.tensordot(sizes, parts, 2) / sizes.sum()
-    rows, values = (parts - centre) * np.sqrt(sizes)[..., None], (targets - mean) * np.sqrt(sizes)
-    flat = rows.reshape(-1, channels)
-    inverse = np.linalg.inv(flat.T @ flat + RIDGE * np.eye(channels, dtype=np.float32))
-    influence = (flat @ inverse).reshape(rows.shape)
-    whole = np.tensordot(values, influence, 2)
-    leverage = np.eye(PARTS, dtype=np.float32) - influence @ rows.swapaxes(1, 2)
-    residuals = np.linalg.solve(leverage, (values - rows @ whole)[..., None])
-    classifiers = np.vstack([whole - (influence * residuals).sum(axis=1), whole])
-    return classifiers, mean - classifiers @ centre

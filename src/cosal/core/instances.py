@@ -30,13 +30,13 @@ class Instance:
     packed: bytes = field(repr=False)
 
     @classmethod
-    def of(cls, mask: Mask, category: str = "", score: float = 1.0) -> "Instance | None":
+    def of(cls, mask: Mask, category: str = "", score: float = 1.0) -> Instance | None:
         """Return the instance that a photo-sized mask shows, or None if the mask is empty."""
         box = mask_to_box(mask)
         return box and cls.within(box, mask[box.window], (mask.shape[0], mask.shape[1]), category, score)
 
     @classmethod
-    def within(cls, box: Box, crop: Mask, shape: Shape, category: str = "", score: float = 1.0) -> "Instance":
+    def within(cls, box: Box, crop: Mask, shape: Shape, category: str = "", score: float = 1.0) -> Instance:
         """Return the instance whose mask is `crop` inside `box`, which must be tight."""
         return cls(category, score, box, int(np.count_nonzero(crop)), shape, zlib.compress(np.packbits(crop).data, 1))
 
@@ -52,7 +52,7 @@ class Instance:
         """Return the mask at the photo's size, as a new array."""
         return union([self], self.shape)
 
-    def resized(self, shape: Shape) -> "Instance | None":
+    def resized(self, shape: Shape) -> Instance | None:
         """Return it in a copy of its photo at another size, or None if it vanishes there."""
         if shape == self.shape:
             return self
@@ -116,6 +116,18 @@ def connected_instances(mask: Mask, score: float = 1.0) -> tuple[list[Instance],
     rows, columns = np.hstack(specks)
     instances = [Instance.within(box, crop, shape, score=score) for area, box, crop in components if area >= least]
     return instances, (rows, columns)
+
+
+def share_out(mask: Mask, claims: Iterable[Instance]) -> tuple[list[Instance], tuple[Array, Array]]:
+    """Give each claim, of any size, what is left of the mask within it. Return the rest's rows and columns too."""
+    rest, shape, instances = mask.copy(), (mask.shape[0], mask.shape[1]), []
+    for claim in filter(None, (each.resized(shape) for each in claims)):
+        crop = claim.crop & rest[claim.box.window]
+        rest[claim.box.window] ^= crop
+        if inner := mask_to_box(crop):
+            box = Box(*np.add(inner, claim.box[:2] * 2).tolist())
+            instances.append(Instance.within(box, crop[inner.window], shape, claim.category, claim.score))
+    return instances, np.divmod(np.flatnonzero(rest), shape[1])
 
 
 def _least_area(photo: int, largest: int) -> float:

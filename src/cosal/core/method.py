@@ -3,10 +3,10 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Protocol, TypeVar
+from functools import cached_property
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
-from propcache.api import cached_property  # Python 3.11's own lets one thread in at a time, across all instances.
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from cosal.core.errors import UsageError
@@ -14,9 +14,6 @@ from cosal.core.instances import Instance
 from cosal.core.records import Group
 from cosal.core.types import Map, Mask, Pixels
 from cosal.core.workers import Workers
-
-Encoding = TypeVar("Encoding")
-Model = TypeVar("Model")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +44,7 @@ class Prediction:
     details: Mapping[str, Any] = field(default_factory=dict)
     note: str | None = None
     instances: Sequence[Instance] = ()
-    """Without any, the mask's connected components are the instances. With some, the mask is their union."""
+    """They share out the mask, the best first, and what none covers is dropped. Without any, its components count."""
 
 
 def _split_commas(value: object) -> object:
@@ -89,7 +86,7 @@ class Settings(BaseModel):
         """Refuse a group that lacks labels which the method needs."""
 
 
-class Method(Protocol[Encoding, Model]):
+class Method[Encoding, Model](Protocol):
     """A method finds the common object. It is built from its settings and a `Placement`.
 
     `encode` and `predict` are called from several threads at once. No step reads or writes files, or prints.

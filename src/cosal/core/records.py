@@ -24,7 +24,7 @@ class Label:
     """These are the objects that its file tells apart, at the size of `png`. A plain mask has none."""
 
     @classmethod
-    def of(cls, mask: Mask, instances: Sequence[Instance] = ()) -> "Label":
+    def of(cls, mask: Mask, instances: Sequence[Instance] = ()) -> Label:
         return cls(to_png(mask), bool(mask.any()), tuple(instances))
 
     def mask(self, shape: Shape) -> Mask:

@@ -10,7 +10,7 @@ from PIL import Image
 
 from cosal.core import pictures
 from cosal.core.instances import Instance
-from cosal.core.maps import from_png, resize_mask, to_jpeg
+from cosal.core.maps import from_png, to_jpeg
 from cosal.core.types import Box, Map, Mask, Pixels, Shape
 
 NOTEBOOK_SIDE = 640
@@ -80,9 +80,9 @@ class Result:
         return cutout
 
     def overlay(self, long_side: int | None = None) -> Image.Image:
-        """Return the photo with the object outlined and the rest dimmed."""
+        """Return the photo with each instance outlined and the rest dimmed."""
         pixels = self.photo.pixels(long_side)
-        return Image.fromarray(pictures.overlay(pixels, resize_mask(self.mask, (pixels.shape[0], pixels.shape[1]))))
+        return Image.fromarray(pictures.overlay(pixels, self.instances))
 
     def _repr_jpeg_(self) -> bytes:
         return to_jpeg(np.asarray(self.overlay(NOTEBOOK_SIDE)), 85)

@@ -9,13 +9,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from operator import length_hint
-from typing import TypeVar
 
 from loky import cpu_count
 from threadpoolctl import threadpool_limits
-
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 
 Progress = Callable[[str, int, int], None]
 """A progress callback takes a stage's name, its finished steps and its total steps."""
@@ -42,9 +38,9 @@ class Workers:
     progress: Progress = ignore_progress
     count: int = field(default_factory=usable_cores)
 
-    def map(
+    def map[Item, Outcome](
         self, stage: str, function: Callable[[Item], Outcome], items: Iterable[Item], total: int = 0
-    ) -> Generator[Outcome, None, None]:
+    ) -> Generator[Outcome]:
         """Yield outcomes in order. `total` is for items that cannot be counted ahead."""
         total = length_hint(items, total)
         self.progress(stage, 0, total)
@@ -56,7 +52,7 @@ class Workers:
                 self.progress(stage, done, total)
                 yield outcome
 
-    def quietly(self, function: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
+    def quietly[Item, Outcome](self, function: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
         """Run `map` without progress, for steps too short to report."""
         return list(Workers(count=self.count).map("", function, items))
 
@@ -69,7 +65,7 @@ class Workers:
                 pool.shutdown(cancel_futures=True)
 
 
-def ahead(
+def ahead[Item, Outcome](
     pool: Executor,
     function: Callable[[Item], Outcome],
     items: Iterable[Item],

@@ -1,10 +1,10 @@
 """Find the classes among a mask's pixels, and tell them from soft edges and compression noise."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import cv2
 import numpy as np
-from propcache.api import cached_property
 
 from cosal.core.types import Array, Mask
 
@@ -117,7 +117,7 @@ class ClassMap:
         _, counts = np.unique(codes_of(small), return_counts=True)
         return bool(np.sort(counts)[-FEW_COLOURS:].sum() < 0.6 * counts.sum())
 
-    def restored(self, drift: float) -> "ClassMap | None":
+    def restored(self, drift: float) -> ClassMap | None:
         """Return a lossy mask with its one faint class made exact again, or None if its classes have run together.
 
         `drift` is the share of the image that its format may move to a neighbouring value.

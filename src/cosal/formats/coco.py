@@ -121,7 +121,7 @@ def coco_box(instance: Instance) -> list[float]:
     return [*instance.box[:2], *instance.box.shape[::-1]]
 
 
-def _checked(content: object, path: Path) -> "_File":
+def _checked(content: object, path: Path) -> _File:
     with validating(f"{path}: "):
         file = _File.model_validate(content)
     ids = Counter(image.id for image in file.images)
@@ -147,7 +147,7 @@ class _Runs(Schema):
     def is_empty(self) -> bool:
         try:
             counts = self.lengths()
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             return False  # Drawing it names the fault.
         return not counts[1::2].any()
 

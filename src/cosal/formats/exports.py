@@ -21,7 +21,7 @@ class Exports:
     kinds: tuple[str, ...] = ()
     options: Options = Options()  # noqa: RUF009 (it is frozen)
 
-    def adding(self, save: str | Collection[str], options: Mapping[str, Any]) -> "Exports":
+    def adding(self, save: str | Collection[str], options: Mapping[str, Any]) -> Exports:
         """Add formats. Earlier ones stay, with their options, so that none of their files goes stale."""
         named = [kind.strip() for kind in (save.split(",") if isinstance(save, str) else save) if kind.strip()]
         if unknown := [kind for kind in named if kind not in FORMATS]:

@@ -3,11 +3,11 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from PIL import ImageColor
-from propcache.api import cached_property
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from cosal.core.records import ImageRecord

@@ -118,7 +118,7 @@ def content_digest(source: Source) -> str:
                 return hashlib.file_digest(file, "sha256").hexdigest()
         with opened(source) as image:
             return hashlib.sha256(image.tobytes()).hexdigest()
-    except (OSError, ValueError, UnreadableImageError):
+    except OSError, ValueError, UnreadableImageError:
         return ""
 
 

@@ -14,20 +14,19 @@ from cosal.core.errors import UsageError
 from cosal.core.files import write_atomically
 from cosal.core.types import Array
 
-FORMAT = 1
+FORMAT = 2
+FORMAT_1_PROJECTION = "5b1e8934887903e1"  # That format's features mean nothing under any other.
 
 
 class Saved(NamedTuple):
     method: str
     settings: dict[str, Any]
-    descriptors: str
-    """This is the digest of the projections under which its features were taken."""
     arrays: Mapping[str, Array]
 
 
 def write_model(path: Path, model: Saved) -> None:
     check_model_path(path)
-    about = {"format": FORMAT, "method": model.method, "settings": model.settings, "descriptors": model.descriptors}
+    about = {"format": FORMAT, "method": model.method, "settings": model.settings}
     arrays = {name: np.ascontiguousarray(each) for name, each in model.arrays.items()}
     about["checksum"] = arrays_digest(arrays)
     write_atomically(path, save(arrays, {"cosal": json.dumps(about)}))
@@ -54,10 +53,12 @@ def read_model(path: Path, verify: bool = True) -> Saved:
             about, names = json.loads(file.metadata()["cosal"]), file.keys()
             if about["format"] > FORMAT:
                 raise UsageError(f"{path} is from a newer cosal: upgrade this one")
+            if verify and about["format"] == 1 and about["descriptors"] != FORMAT_1_PROJECTION:
+                raise UsageError(f"{path} was fitted under decoder weights that no release had: fit it again")
             arrays = {name: file.get_tensor(name) for name in names}
             # Files without a checksum are checked only by their method.
             if verify and about.get("checksum") not in (None, arrays_digest(arrays)):
                 raise UsageError(f"{path} is damaged: its numbers do not match their checksum")
-            return Saved(about["method"], about["settings"], about["descriptors"], arrays)
-    except (SafetensorError, KeyError, TypeError, json.JSONDecodeError, UnicodeDecodeError):
+            return Saved(about["method"], about["settings"], arrays)
+    except SafetensorError, KeyError, TypeError, json.JSONDecodeError, UnicodeDecodeError:
         raise UsageError(f"{path} is not a cosal model, or is damaged") from None

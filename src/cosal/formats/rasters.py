@@ -58,4 +58,4 @@ class Overlays(Format):
         return f"overlays/{record.name}.jpg"
 
     def content(self, marked: Marked, context: Context) -> bytes:
-        return to_jpeg(overlay(marked.pixels, marked.mask), 90)
+        return to_jpeg(overlay(marked.pixels, marked.result.instances), 90)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from cosal.core.maps import reduced, resize_mask, to_jpeg
+from cosal.core.maps import reduced, to_jpeg
 from cosal.core.pictures import PREVIEW_SIDE, PREVIEW_SOURCE_SIDE, overlay
 from cosal.core.records import ImageRecord
 from cosal.formats.format import Context, Format, Marked, Rendering, as_text
@@ -34,7 +34,7 @@ class Report(Format):
             else marked.preview
         )
         picture = self.path(marked.record, context)
-        files = {picture: to_jpeg(overlay(pixels, resize_mask(marked.mask, (pixels.shape[0], pixels.shape[1]))), 82)}
+        files = {picture: to_jpeg(overlay(pixels, marked.result.instances), 82)}
         stages = []
         for number, (title, png) in enumerate(marked.stages.items() if context.options.stages else ()):
             stages.append([title, f"{picture.removesuffix('.jpg')}-{number}.png"])

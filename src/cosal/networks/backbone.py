@@ -1,6 +1,5 @@
 """The backbone gives one photo's DINOv2 patch features."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,23 +9,11 @@ from cosal.networks.conversion import convert_dinov2
 from cosal.networks.definition import Definition
 from cosal.networks.placement import Placement
 from cosal.networks.runtime import load_network
-from cosal.networks.sizes import BASE_WIDTH, DEPTH, PATCH, SMALL_LAYERS, SMALL_WIDTH
-from cosal.networks.weights import DINOV2, DINOV2_BASE, Pretrained, locate
+from cosal.networks.sizes import FEATURE_LAYERS, FEATURE_WIDTH, PATCH
+from cosal.networks.weights import DINOV2, locate
 
 if TYPE_CHECKING:
     from torch.nn import Module
-
-
-@dataclass(frozen=True)
-class Variant:
-    weights: Pretrained
-    width: int
-    layers: tuple[int, ...]
-    """The outputs of these blocks, counted from 1, are returned."""
-
-
-SMALL = Variant(DINOV2, SMALL_WIDTH, SMALL_LAYERS)
-BASE = Variant(DINOV2_BASE, BASE_WIDTH, (DEPTH,))
 
 
 class Patches(NamedTuple):
@@ -37,10 +24,10 @@ class Patches(NamedTuple):
 
 
 class Backbone:
-    def __init__(self, grid: int, placement: Placement, skipped: int = 0, variant: Variant = SMALL) -> None:
-        """`grid` is the number of patches along each side, and token merging spares the later blocks `skipped`."""
+    def __init__(self, grid: int, placement: Placement, merged: int = 0) -> None:
+        """`grid` is the number of patches along each side, and token merging spares the later blocks `merged`."""
         self._shape = (grid * PATCH, grid * PATCH)
-        self._network = load_network(define_backbone(grid, skipped, variant, placement.weights), placement.device)
+        self._network = load_network(define_backbone(grid, merged, placement.weights), placement.device)
 
     def __call__(self, pixels: Pixels) -> Patches:
         """Return the patches of the photo squeezed to a square."""
@@ -48,11 +35,11 @@ class Backbone:
         return Patches(*(output[0] for output in self._network(resize(pixels, self._shape)[None])))
 
 
-def define_backbone(grid: int, merged: int = 0, variant: Variant = SMALL, folder: Path | None = None) -> Definition:
-    def architecture() -> "Module":
+def define_backbone(grid: int, merged: int = 0, folder: Path | None = None) -> Definition:
+    def architecture() -> Module:
         from cosal.networks.pytorch.dinov2 import Dinov2
 
-        return Dinov2(variant.width, grid, variant.layers, merged)
+        return Dinov2(FEATURE_WIDTH, grid, FEATURE_LAYERS, merged)
 
-    file, name = locate(variant.weights, folder), f"{variant.weights.name}-{grid}-{merged}"
+    file, name = locate(DINOV2, folder), f"{DINOV2.name}-{grid}-{merged}"
     return Definition(name, architecture, lambda: convert_dinov2(file, grid), quantized=True)

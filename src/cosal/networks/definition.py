@@ -20,12 +20,14 @@ Weights = Iterable[tuple[str, Array]]
 class Definition:
     name: str
     """The packaged graph, if there is one, has this name."""
-    architecture: Callable[[], "Module"]
+    architecture: Callable[[], Module]
     weights: Callable[[], Weights]
     quantized: bool = False
     """The graph's matrix products use 8 bits."""
+    stable_outputs: int | None = None
+    """Only so many of the first outputs must agree between devices."""
 
-    def module(self) -> "Module":
+    def module(self) -> Module:
         """Build the PyTorch module, with its weights, on the CPU."""
         import torch
 

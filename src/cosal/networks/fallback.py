@@ -20,10 +20,16 @@ class CheckedNetwork:
     """This network runs on a GPU until any network there errs or disagrees with `exact`, and then on the CPU."""
 
     def __init__(
-        self, name: str, device: Device, exact: Network, on_gpu: Callable[[], Network], on_cpu: Callable[[], Network]
+        self,
+        name: str,
+        device: Device,
+        exact: Network,
+        on_gpu: Callable[[], Network],
+        on_cpu: Callable[[], Network],
+        compared: int | None = None,
     ) -> None:
         """`exact` is called once, before `on_gpu`, which may move the same module to the device."""
-        self._name, self._device = name, device
+        self._name, self._device, self._compared = name, device, compared
         self._exact, self._on_gpu, self._on_cpu = exact, on_gpu, on_cpu
         self._gpu: Network | None = None
         self._cpu: Network | None = None
@@ -43,10 +49,10 @@ class CheckedNetwork:
         return self._cpu(*inputs)
 
     def _check(self, inputs: Sequence[Array]) -> None:
-        expected = self._exact(*inputs)
+        expected = self._exact(*inputs)[: self._compared]
         try:
             self._gpu = self._on_gpu()
-            if not all(_agrees(*pair) for pair in zip(self._gpu(*inputs), expected, strict=True)):
+            if not all(_agrees(*pair) for pair in zip(self._gpu(*inputs)[: self._compared], expected, strict=True)):
                 self._give_up("its answer differs from the CPU's")
         except Exception as error:
             self._give_up(_described(error))

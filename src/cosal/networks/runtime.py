@@ -23,4 +23,4 @@ def load_network(definition: Definition, device: Device, threads: int = 1) -> Ne
     if device == "cpu":
         return exact
     on_gpu, on_cpu = partial(BatchedNetwork, module, device), partial(load_network, definition, "cpu", threads)
-    return CheckedNetwork(definition.name, device, exact, on_gpu, on_cpu)
+    return CheckedNetwork(definition.name, device, exact, on_gpu, on_cpu, definition.stable_outputs)

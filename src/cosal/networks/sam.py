@@ -47,7 +47,7 @@ class Sam:
 def define_sam(folder: Path | None = None) -> tuple[Definition, Definition]:
     """Define the image encoder and the prompt decoder."""
 
-    def architecture(is_encoder: bool) -> "Module":
+    def architecture(is_encoder: bool) -> Module:
         from cosal.networks.pytorch.sam import ImageEncoder, PromptDecoder
 
         return ImageEncoder() if is_encoder else PromptDecoder()

@@ -1,4 +1,4 @@
-"""Find, check and read weights: the packaged decoder's, and pretrained ones from the model hub or a user's folder."""
+"""Find, check and read weights: the packaged heads', and pretrained ones from the model hub or a user's folder."""
 
 import hashlib
 import shlex
@@ -15,7 +15,7 @@ from cosal.core.errors import WeightsError
 from cosal.core.files import replacing
 from cosal.core.types import Array
 
-DECODER = Path(__file__).with_name("decoder.safetensors")
+BUNDLE = Path(__file__).with_name("heads.safetensors")
 GRAPHS = Path(__file__).with_name("graphs")
 FILE = "model.safetensors"
 
@@ -34,20 +34,17 @@ class Pretrained:
 DINOV2 = Pretrained(
     "dinov2", "facebook/dinov2-with-registers-small", "0d9846e56b43a21fa46d7f3f5070f0506a5795a9", 0xDB84C80731DEF2AB
 )
-DINOV2_BASE = Pretrained(
-    "dinov2-base", "facebook/dinov2-with-registers-base", "a1d738ccfa7ae170945f210395d99dde8adb1805", 0x7BDFD7CD90C79AB5
-)
 SAM = Pretrained("sam", "facebook/sam2.1-hiera-tiny", "de431c4043854a71d8101e17995dfe596bf101a5", 0xA6E4B3356973EF79)
 RESNET50 = Pretrained("resnet50", "microsoft/resnet-50", "34c2154c194f829b11125337b98c8f5f9965ff19", 0x1D2C0E2A408588F1)
 VGG16 = Pretrained("vgg16", "timm/vgg16.tv_in1k", "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f", 0x073BC5F00AC449F4)
-PRETRAINED = {weights.name: weights for weights in (DINOV2, DINOV2_BASE, SAM, RESNET50, VGG16)}
+PRETRAINED = {weights.name: weights for weights in (DINOV2, SAM, RESNET50, VGG16)}
 
 
 @cache
 def weights_digest() -> str:
-    """Return a digest that changes with the packaged decoder, a packaged graph or a pinned revision."""
+    """Return a digest that changes with the packaged heads, a packaged graph or a pinned revision."""
     digest = hashlib.sha256(" ".join(weights.revision for weights in PRETRAINED.values()).encode())
-    for path in [DECODER, *sorted(GRAPHS.glob("*.onnx"), key=str)]:
+    for path in [BUNDLE, *sorted(GRAPHS.glob("*.onnx"), key=str)]:
         digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
 

@@ -2,9 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
-
-from propcache.api import cached_property
+from functools import cached_property, lru_cache
 
 from cosal.core.maps import from_png, resize_mask
 from cosal.core.method import Prediction

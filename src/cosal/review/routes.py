@@ -8,6 +8,7 @@ from fastapi import APIRouter, HTTPException, Response
 from pydantic import BaseModel, Field
 
 from cosal.core.errors import UsageError
+from cosal.core.instances import Instance
 from cosal.core.maps import resize_mask, to_jpeg, to_png
 from cosal.core.pictures import PREVIEW_SIDE, on_chequers, overlay
 from cosal.core.records import ImageRecord
@@ -87,9 +88,9 @@ def make_routes(assistant: Assistant) -> APIRouter:
     def small(number: int, view: Literal["overlay", "cutout", "original"]) -> Response:
         pixels = preview(record := at(records, number))
         if view != "original":
-            pixels = (overlay if view == "overlay" else on_chequers)(
-                pixels, _fitted(corrections.sketch(record.name), pixels)
-            )
+            mask = _fitted(corrections.sketch(record.name), pixels)
+            whole = [*filter(None, [Instance.of(mask)])]
+            pixels = overlay(pixels, whole) if view == "overlay" else on_chequers(pixels, mask)
         return Response(to_jpeg(pixels, 85), headers=FOREVER, media_type="image/jpeg")
 
     @router.get("/photos/{number}/large")

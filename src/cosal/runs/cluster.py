@@ -52,7 +52,7 @@ class Cluster:
         remote = self._ray.remote(num_cpus=cores, num_gpus=0.25 if gpus else 0, max_retries=RETRIES, max_calls=0)
         self._fit, self._mark = remote(_fit), remote(_mark)
 
-    def run(self, tasks: Sequence[Task], deliver: Deliver[Any]) -> Generator[Any, None, None]:
+    def run(self, tasks: Sequence[Task], deliver: Deliver[Any]) -> Generator[Any]:
         """Yield outcomes in order. Only a few batches a worker are under way, so that results never pile up."""
         pending: deque[tuple[Any, list[ImageRecord]]] = deque()
         try:

@@ -6,13 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter
 
 from cosal.core.errors import UsageError
-
-Row = TypeVar("Row")
 
 _CANNOT_WRITE = ("FULL", "IOERR", "READONLY", "CANTOPEN", "PERM", "NOMEM")
 
@@ -74,7 +72,7 @@ class Database:
         finally:
             self._depth -= 1
 
-    def table(self, name: str, kind: Any) -> "Table[Any]":
+    def table(self, name: str, kind: Any) -> Table[Any]:
         self.execute(f"CREATE TABLE IF NOT EXISTS {name} (key BLOB PRIMARY KEY, value TEXT)")
         self._tables.append(Table(self, name, kind))
         return self._tables[-1]
@@ -98,7 +96,7 @@ class Database:
             raise self.damaged() from error
 
 
-class Table(Generic[Row]):
+class Table[Row]:
     """A table holds one type of value by name, as JSON that is checked when it is read."""
 
     def __init__(self, database: Database, name: str, kind: Any) -> None:

@@ -20,7 +20,7 @@ from cosal.runs.records import StoredRecord, unpacked
 
 
 @contextmanager
-def open_folder(root: Path, must_hold_run: bool = False) -> Iterator["RunFolder"]:
+def open_folder(root: Path, must_hold_run: bool = False) -> Iterator[RunFolder]:
     """Hold the folder's lock. If no run begins, nothing is left behind."""
     if root.exists() and not root.is_dir():
         raise UsageError(f"{root} is a file, not a folder")

@@ -36,13 +36,13 @@ class History:
     def next(self) -> Step | None:
         return self.steps[self.position] if self.position < len(self.steps) else None
 
-    def taking(self, step: Step) -> "History":
+    def taking(self, step: Step) -> History:
         return History((*self.steps[: self.position], step), self.position + 1, self.revision + 1)
 
-    def moved(self, offset: int) -> "History":
+    def moved(self, offset: int) -> History:
         return History(self.steps, self.position + offset, self.revision + 1)
 
-    def amended(self, after: Results) -> "History":
+    def amended(self, after: Results) -> History:
         """Add to the outcome of the last step, which is no move."""
         assert self.last
         step = replace(self.last, after={**self.last.after, **after})

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -28,8 +28,7 @@ from cosal.runs.results import full_size_result, labelled_result
 
 SMALL_GROUP = 8  # Such groups are fitted side by side, on one core each.
 
-Delivered = TypeVar("Delivered")
-Deliver = Callable[[ImageRecord, Result, Mask, Pixels | None], Delivered]
+type Deliver[Delivered] = Callable[[ImageRecord, Result, Mask, Pixels | None], Delivered]
 """It also gets the unpacked mask and maybe a preview. It runs on the workers, so that rendering overlaps the rest."""
 
 
@@ -81,7 +80,7 @@ class Encoded:
 
 Sample = dict[ImageRecord, Encoded | Exception]
 Fit = tuple[Task, Sample, Fitted | Exception]
-Take = Callable[[ImageRecord, Prediction, Encoded], Delivered]
+type Take[Delivered] = Callable[[ImageRecord, Prediction, Encoded], Delivered]
 
 
 class Pipeline:
@@ -104,11 +103,11 @@ class Pipeline:
             raise fitted
         return fitted, [Failure(record, each) for record, each in sample.items() if isinstance(each, Exception)]
 
-    def run(self, tasks: Sequence[Task], deliver: Deliver[Delivered]) -> Generator[Delivered | Failure, None, None]:
+    def run[Delivered](self, tasks: Sequence[Task], deliver: Deliver[Delivered]) -> Generator[Delivered | Failure]:
         """Yield one outcome for each wanted photo, in order. A group that fails does not stop the others."""
         return self.predict(tasks, partial(at_full_size, deliver))
 
-    def predict(self, tasks: Sequence[Task], take: Take[Delivered]) -> Generator[Delivered | Failure, None, None]:
+    def predict[Delivered](self, tasks: Sequence[Task], take: Take[Delivered]) -> Generator[Delivered | Failure]:
         """Do as `run` does, but stop at the method's working size."""
 
         def finish(item: tuple[ImageRecord, Encoded | Exception | None, Fitted | Exception]) -> Delivered | Failure:
@@ -198,7 +197,7 @@ class Pipeline:
         encodings = [distinct[digest] for digest in places]
         return Fitted(self.method.fit(encodings, dict(sorted(labels.items())), workers) if encodings else None)
 
-    def _finish(
+    def _finish[Delivered](
         self, record: ImageRecord, encoded: Encoded | Exception, fitted: Fitted | Exception, take: Take[Delivered]
     ) -> Delivered | Failure:
         if isinstance(encoded, Exception):
@@ -211,7 +210,7 @@ class Pipeline:
         return take(record, replace(prediction, details={**shared, **prediction.details}), encoded)
 
 
-def at_full_size(
+def at_full_size[Delivered](
     deliver: Deliver[Delivered], record: ImageRecord, prediction: Prediction, encoded: Encoded
 ) -> Delivered:
     with FULL_SIZE_PIXELS.taking(math.prod(encoded.shape)):

@@ -66,7 +66,7 @@ class Packed:
     blobs: Mapping[str, bytes]
 
     @classmethod
-    def of(cls, result: Result, stages: Mapping[str, bytes] | None = None) -> "Packed":
+    def of(cls, result: Result, stages: Mapping[str, bytes] | None = None) -> Packed:
         blobs = {}
 
         def key(content: bytes) -> str:

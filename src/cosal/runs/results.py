@@ -10,7 +10,7 @@ from PIL import Image
 
 from cosal.core.enlarge import enlarge
 from cosal.core.errors import UnreadableImageError
-from cosal.core.instances import Instance, connected_instances, union
+from cosal.core.instances import Instance, connected_instances, share_out, union
 from cosal.core.maps import mask_to_box, resize, to_8_bit, to_png
 from cosal.core.method import Prediction
 from cosal.core.records import DEFAULT_CATEGORY, ImageRecord, Label
@@ -55,9 +55,7 @@ def full_size_result(prediction: Prediction, record: ImageRecord, shape: Shape, 
             return resize(to_8_bit(saliency), shape)
         return enlarge(saliency, read_unmanaged(record.source))
 
-    if prediction.instances:
-        levels, mask = resize(to_8_bit(prediction.map), shape), np.ones(shape, bool)
-    elif prediction.mask is None:
+    if prediction.mask is None:
         levels = at_full_size(prediction.map)
         mask = levels >= 128
     else:
@@ -65,15 +63,14 @@ def full_size_result(prediction: Prediction, record: ImageRecord, shape: Shape, 
     if has_alpha:
         visible = read_opacity(record.source) > 0
         levels, mask = levels * visible, mask & visible
+    instances, dropped = connected_instances(mask, prediction.confidence)
+    mask[dropped] = False
     if prediction.instances:
-        enlarged = filter(None, (each.resized(shape) for each in prediction.instances))
-        instances = [*filter(None, (Instance.of(each.mask & mask, each.category, each.score) for each in enlarged))]
-        mask = union(instances, shape)
-    else:
-        instances, specks = connected_instances(mask, prediction.confidence)
-        mask[specks] = False
-        if prediction.mask is None:  # The mask stays the map cut at one half.
-            levels[specks] = 127
+        instances, rest = share_out(mask, _ranked(prediction.instances))
+        mask[rest] = False
+        dropped = np.concatenate([dropped[0], rest[0]]), np.concatenate([dropped[1], rest[1]])
+    if prediction.mask is None:  # The mask stays the map cut at one half.
+        levels[dropped] = 127
     box, mask_png = mask_to_box(mask), to_png(mask)
     map_png = to_png(levels) if box else mask_png
     verdict = prediction.confidence, False, prediction.note, _ranked(instances), prediction.details

@@ -5,7 +5,7 @@ from typing import get_args
 
 import numpy as np
 
-from cosal.consensus.description import unit
+from cosal.consensus.projection import unit
 from cosal.core.types import Array
 from cosal.papers.fass.encoding import FassEncoding
 from cosal.papers.fass.settings import FassSettings, ViewName
@@ -24,7 +24,7 @@ def choose_candidates(
     ]
     if settings.recruit:
         deepest = max(settings.views, key=get_args(ViewName).index)
-        chosen = list(map(np.logical_or, chosen, _like_the_object(encodings, truths, deepest)))
+        chosen = list(map(np.logical_or, chosen, _like_the_object(encodings, truths, deepest), strict=True))
     for side in (False, True):
         # In clean photos every candidate is the object, and then all that could spread is 1.
         if sum(np.count_nonzero(chosen[index] & (truth == side)) for index, truth in truths.items()) < FEWEST_A_SIDE:

@@ -6,12 +6,14 @@ from functools import cache
 
 import numpy as np
 
-from cosal.consensus.description import GRID
-from cosal.consensus.encoder import Encoder, Features
+from cosal.consensus.encoder import Encoder
+from cosal.consensus.features import Features
+from cosal.consensus.projection import packaged_projection
 from cosal.core.maps import probability, resize
 from cosal.core.method import Photo
 from cosal.core.types import Array, Map
 from cosal.networks.placement import Placement
+from cosal.networks.sizes import GRID
 from cosal.papers.fass.settings import FassSettings, ViewName
 from cosal.papers.networks.vgg import Vgg16Ends, load_vgg16
 from cosal.papers.regions.partition import Regions
@@ -45,7 +47,7 @@ class FassEncoder:
     def __call__(self, photo: Photo) -> FassEncoding:
         seen, shape = self.encoder.encode(photo.pixels), analysis_shape(photo.pixels.shape)
         own = list(photo.proposals.values())
-        first_map = own[0] if own else probability(self.encoder.draw(seen, seen.objectness))
+        first_map = own[0] if own else probability(self.encoder.draw(photo.pixels, seen, seen.saliency))
         pixels = resize(photo.pixels, shape)
         regions, appearance = slic(pixels, self.settings.superpixels), Appearance.of(pixels)
         described = appearance.describe(regions)
@@ -59,7 +61,7 @@ class FassEncoder:
             "lbp": lambda: regions.histogram(local_binary_patterns(pixels), 256) / regions.sizes[:, None],
             "shallow": lambda: mean_pool(regions, convolutions()[0][0]),
             "deep": lambda: mean_pool(regions, convolutions()[1][0]),
-            "dinov2": lambda: mean_pool(regions, seen.description.descriptors.reshape(GRID, GRID, -1)),
+            "dinov2": lambda: mean_pool(regions, packaged_projection().looks(seen.patches).reshape(GRID, GRID, -1)),
         }
         views = {name: builders[name]().astype(np.float32) for name in self.settings.views}
         return FassEncoding(photo, seen, first_map, regions, regions.mean(resize(first_map, shape)), views)

@@ -25,7 +25,7 @@ class Shortlist:
     nodes: Array
     distances: Array
 
-    def with_labels(self, labels: Array, weight: float) -> "Shortlist":
+    def with_labels(self, labels: Array, weight: float) -> Shortlist:
         return Shortlist(self.nodes, self.distances + weight * np.square(labels[:, None] - labels[self.nodes]))
 
     def graph(self, weights: Array) -> sparse.csr_array:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cosal.consensus.description import GRID
 from cosal.core.maps import log_odds, probability, resize
 from cosal.core.method import Photo, Prediction
 from cosal.core.types import Array, Map, Mask
 from cosal.core.workers import Workers
 from cosal.networks.placement import Placement
+from cosal.networks.sizes import GRID, MASK_GRID
 from cosal.papers.edges.crf import dense_crf
 from cosal.papers.fass.candidates import choose_candidates
 from cosal.papers.fass.encoding import FassEncoder, FassEncoding
@@ -80,8 +80,8 @@ class Fass:
     def _paint(self, values: Array, encoding: FassEncoding) -> Map:
         saliency = values[encoding.superpixels.labels]
         if self.settings.painting == "outline":
-            logits = log_odds(resize(saliency, (GRID, GRID)), 0.01)
-            saliency = probability(self._encoder.encoder.draw(encoding.seen, logits))
+            logits = log_odds(resize(resize(saliency, (GRID, GRID)), (MASK_GRID, MASK_GRID)), 0.01)
+            saliency = probability(self._encoder.encoder.draw(encoding.photo.pixels, encoding.seen, logits))
         if self.settings.crf:
             pixels = encoding.photo.pixels
             saliency = dense_crf(pixels, resize(saliency, (pixels.shape[0], pixels.shape[1])))

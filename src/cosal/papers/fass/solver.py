@@ -74,7 +74,7 @@ def solve(nodes: Nodes, settings: FassSettings, workers: Workers) -> tuple[Array
         if not settings.graph_learning or (step and np.abs(saliency - earlier_saliency).max() < CONVERGED):
             break
         view_graphs = workers.quietly(learn_view_graph, range(len(views)))
-        stretches = list(map(graphs.towards_two_components, stretches, view_graphs))
+        stretches = list(map(graphs.towards_two_components, stretches, view_graphs, strict=True))
         mean_graph = sum(mu * each for mu, each in zip(earlier_weights.tolist(), view_graphs, strict=True))
         graph = graphs.global_graph(overall.with_labels(saliency, settings.alpha), mean_graph, stretch * settings.delta)
         stretch = graphs.towards_two_components(stretch, graph)

@@ -73,7 +73,7 @@ def _bags(superpixels: Regions, colours: Array, prior: Array) -> tuple[Array, Ar
         boxes, scores = boxes[likely], scores[likely]
     votes = min_max(scores @ boxes)
     votes[votes >= 0.8 * votes.mean()] = 1
-    level = max(0.4, np.sort(votes)[:SMALLEST_NEGATIVE_BAG].max())
+    level = np.sort(votes)[:SMALLEST_NEGATIVE_BAG].max(initial=0.4)
     return boxes[:POSITIVE_BAGS], (votes <= level) & (votes < 1)
 
 

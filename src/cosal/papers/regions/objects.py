@@ -20,7 +20,7 @@ class ObjectProposals:
     """They are proposals x superpixels, boolean, in order of falling contrast."""
     objectness: Array
 
-    def weighted_by(self, saliency: Array, regions: Regions) -> "ObjectProposals":
+    def weighted_by(self, saliency: Array, regions: Regions) -> ObjectProposals:
         """Favour the proposals that are salient throughout. `saliency` has one value a region."""
         inside = self.members @ (saliency * regions.sizes) / (self.members @ regions.sizes)
         return ObjectProposals(self.members, min_max(self.objectness * inside**2))

@@ -21,7 +21,7 @@ class Regions:
     """It is 4 x regions: the length along the top, bottom, left and right of the photo."""
 
     @classmethod
-    def from_labels(cls, labels: Array) -> "Regions":
+    def from_labels(cls, labels: Array) -> Regions:
         """Take any non-negative integers as regions, and renumber them without gaps."""
         sizes = np.bincount(labels.ravel())
         labels = (np.cumsum(sizes > 0) - 1).astype(np.int32)[labels]

@@ -19,7 +19,7 @@ class Projection:
     axes: Array
 
     @classmethod
-    def fit(cls, features: Sequence[Array], dimensions: int) -> "Projection":
+    def fit(cls, features: Sequence[Array], dimensions: int) -> Projection:
         """Fit to an even sample of the rows of several arrays, whose last axis is the channels."""
         random, share = np.random.default_rng(0), -(-MOST_ROWS // len(features))
         tables = (array.reshape(-1, array.shape[-1]) for array in features)

@@ -28,7 +28,7 @@ class Appearance:
     """It says which filter answers most."""
 
     @classmethod
-    def of(cls, pixels: Pixels) -> "Appearance":
+    def of(cls, pixels: Pixels) -> Appearance:
         lab = to_lab(pixels)
         hsv = cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV_FULL)
         colours = np.dstack([pixels / np.float32(255), lab / np.float32(100), hsv / np.float32(255)])

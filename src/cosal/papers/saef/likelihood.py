@@ -45,7 +45,7 @@ class ForegroundModel:
     seed: int
 
     @classmethod
-    def fit(cls, features: Sequence[Array], saliencies: Sequence[Array], seed: int) -> "ForegroundModel":
+    def fit(cls, features: Sequence[Array], saliencies: Sequence[Array], seed: int) -> ForegroundModel:
         projection = Projection.fit(features, DIMENSIONS)
         salient = [
             projection(rows[saliency >= otsu_level(saliency)])

@@ -55,7 +55,7 @@ def easy_pixels(predicted: Tensor, mask: Tensor, gamma: float) -> Tensor:
 
 def refreshed_targets(predicted: Tensor, targets: Targets, gamma: float) -> Targets:
     """Update M and V for each photo that the stream already fits, unless that would leave it with one class."""
-    errors = torch.stack(list(map(weighted_error, predicted, targets.values, targets.weights)))
+    errors = torch.stack(list(map(weighted_error, predicted, targets.values, targets.weights, strict=True)))
     mask = estimated_mask(predicted)
     easy = easy_pixels(predicted, mask, gamma)
     has_both = ((easy * mask).sum(PHOTO) > 0) & ((easy * (1 - mask)).sum(PHOTO) > 0)

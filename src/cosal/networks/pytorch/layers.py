@@ -1,0 +1,28 @@
+"""The heads share these layers."""
+
+from torch import Tensor, nn
+
+HEADS = 4
+
+
+def feed_forward(width: int, outputs: int | None = None) -> nn.Sequential:
+    """Return a normalised two-layer perceptron whose outputs start near zero."""
+    last = nn.Linear(2 * width, outputs or width)
+    last.weight.data *= 0.3
+    return nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.SiLU(), last)
+
+
+class Attention(nn.Module):
+    """This self-attention also heeds how each pair is related, such as by their overlap."""
+
+    def __init__(self, width: int, relations: int) -> None:
+        super().__init__()
+        self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+        self.bias = nn.Linear(relations, HEADS, bias=False)
+        self.mix = nn.Linear(width, width)
+
+    def forward(self, tokens: Tensor, relations: Tensor, ignored: Tensor | float = 0.0) -> Tensor:
+        """`relations` is batch x tokens x tokens x kinds, from 0 to 1. `ignored` is added to the attention logits."""
+        query, key, value = self.project(tokens).unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4).unbind()
+        logits = query @ key.transpose(2, 3) * query.shape[3] ** -0.5 + 8 * self.bias(relations).permute(0, 3, 1, 2)
+        return self.mix(((logits + ignored).softmax(3) @ value).transpose(1, 2).flatten(2))
