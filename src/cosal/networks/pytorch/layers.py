@@ -21,8 +21,8 @@ class Attention(nn.Module):
         self.bias = nn.Linear(relations, HEADS, bias=False)
         self.mix = nn.Linear(width, width)
 
-    def forward(self, tokens: Tensor, relations: Tensor, ignored: Tensor | float = 0.0) -> Tensor:
-        """`relations` is batch x tokens x tokens x kinds, from 0 to 1. `ignored` is added to the attention logits."""
+    def forward(self, tokens: Tensor, relations: Tensor) -> Tensor:
+        """`relations` is batch x tokens x tokens x kinds, from 0 to 1."""
         query, key, value = self.project(tokens).unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4).unbind()
         logits = query @ key.transpose(2, 3) * query.shape[3] ** -0.5 + 8 * self.bias(relations).permute(0, 3, 1, 2)
-        return self.mix(((logits + ignored).softmax(3) @ value).transpose(1, 2).flatten(2))
+        return self.mix((logits.softmax(3) @ value).transpose(1, 2).flatten(2))
