@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import calls, clicks, default_method, fass_paper, labels, pages, robustness, saef_paper, speed
+from benchmarks import calls, clicks, default_method, fass_paper, labels, pages, robustness, saef_paper, searches, speed
 from benchmarks.bench import Bench
 from benchmarks.data import find_sets
 from cosal.core.files import write_atomically
@@ -16,6 +16,8 @@ EXPERIMENTS = {
         robustness.robustness,
         labels.labels,
         labels.saved_models,
+        searches.searches,
+        searches.search_speed,
         clicks.clicks,
         saef_paper.saef_results,
         saef_paper.saef_ablations,

@@ -17,7 +17,7 @@ from benchmarks.data import DataSet
 from benchmarks.measure import scores, timed, yardstick
 from benchmarks.tables import table
 from cosal.core.maps import jaccard, resize
-from cosal.core.method import Photo, Prediction
+from cosal.core.method import Hints, Photo, Prediction
 from cosal.core.workers import Workers
 from cosal.formats.masks import read_mask
 from cosal.formats.photos import read_photo
@@ -73,7 +73,7 @@ def consensus_parts(bench: Bench) -> Iterator[str]:
     variants = dict(
         [
             ("all", Variant()),
-            without("without the group: plain saliency", "method.reference_options", lambda *_: []),
+            without("without the group: plain saliency", "learner.reference_options", lambda *_: []),
             ("without the second round", Variant(settings={"rounds": 1})),
             without("without the mask decoder", "encoder.Encoder.draw", lambda *given: resize(given[-1], (SIDE, SIDE))),
         ]
@@ -117,7 +117,9 @@ def _strangers(data: DataSet, quality: str) -> list[float]:
             encodings = Workers().quietly(
                 encode, [*members[start : start + MEMBERS], *random.choice(others, STRANGERS, replace=False)]
             )
-            predictions = Workers().quietly(partial(method.predict, method.fit(encodings, {}, Workers())), encodings)
+            predictions = Workers().quietly(
+                partial(method.predict, method.fit(encodings, Hints(), Workers())), encodings
+            )
             absent.append([not prediction.map.any() for prediction in predictions])
     empty = np.array(absent)
     return [float(empty[:, MEMBERS:].mean()), float(empty[:, :MEMBERS].mean())]

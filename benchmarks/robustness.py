@@ -12,9 +12,9 @@ import cosal
 from benchmarks.bench import Bench
 from benchmarks.data import DataSet
 from benchmarks.tables import table
-from cosal.consensus.model import LITTLE_SHARED_BELOW
+from cosal.consensus.class_model import LITTLE_SHARED_BELOW
 from cosal.core.maps import jaccard, resize, resize_mask
-from cosal.core.method import Photo
+from cosal.core.method import Hints, Photo
 from cosal.core.records import ImageRecord
 from cosal.core.types import Array
 from cosal.core.workers import Workers
@@ -61,7 +61,7 @@ def _verdicts(data: DataSet) -> dict[str, list[str]]:
             others = [index for index in random.permutation(len(groups)) if index != own or share == 1]
             paths = [*random.choice(groups[own], size - strangers, replace=False)]
             paths += [random.choice(groups[index]) for index in others[:strangers]]
-            model = method.fit(Workers().quietly(encode, paths), {}, Workers())
+            model = method.fit(Workers().quietly(encode, paths), Hints(), Workers())
             empty += model is not None and not model
             doubted += bool(model and model.shared < LITTLE_SHARED_BELOW)
         return f"{empty / DRAWS:.0%} / {doubted / DRAWS:.0%}"

@@ -19,7 +19,7 @@ from benchmarks.data import DataSet
 from benchmarks.published import ICOSEG
 from benchmarks.tables import HEADINGS, scores_table, table
 from cosal.core.maps import min_max, resize, to_8_bit
-from cosal.core.method import Photo
+from cosal.core.method import Hints, Photo
 from cosal.core.workers import Workers, threads_a_task
 from cosal.formats.photos import read_photo
 from cosal.metrics import score_image, summarize
@@ -182,7 +182,7 @@ def _learn(data: DataSet) -> list[list[float]]:
     images, losses = defaultdict(list), defaultdict(list)
     for photos, truths in _photos(data, method.working_side):
         with mock.patch.object(streams, "refreshed_targets", wraps=streams.refreshed_targets) as after_epoch:
-            method.fit(Workers().quietly(method.encode, photos), {}, Workers())
+            method.fit(Workers().quietly(method.encode, photos), Hints(), Workers())
         for epoch, call in enumerate(after_epoch.call_args_list):
             losses[epoch].append(float(objectives.self_paced_objective(*call.args)))
             for saliency, truth in zip(call.args[0].numpy(), truths, strict=True):
@@ -198,7 +198,7 @@ def _profile(data: DataSet) -> dict[str, int]:
 
     def mark(group: list[Photo]) -> None:
         encodings = list(map(method.encode, group))
-        model = method.fit(encodings, {}, Workers(count=1))
+        model = method.fit(encodings, Hints(), Workers(count=1))
         for encoding in encodings:
             method.predict(model, encoding)
 

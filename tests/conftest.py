@@ -1,7 +1,9 @@
+import hashlib
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from composites import BACKDROPS, SCENES, compose
@@ -9,11 +11,31 @@ from hypothesis import settings
 from PIL import Image
 
 import cosal
+from cosal.networks.backbone import Backbone, Patches
+from cosal.networks.graph import GraphNetwork
 
 settings.register_profile("quick", max_examples=30, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def remembered_features():
+    """The tests show the same few photos again and again, so the real backbone sees each only once."""
+    original, remembered = Backbone.__call__, {}
+
+    def call(self, pixels):
+        if not isinstance(self._network, GraphNetwork):
+            return original(self, pixels)
+        key = self._network.name, pixels.shape, hashlib.sha256(pixels.tobytes()).digest()
+        if key not in remembered and len(remembered) >= 250:
+            remembered.pop(next(iter(remembered)), None)
+        remembered[key] = found = remembered.pop(key, None) or original(self, pixels)
+        return Patches(*(each.copy() for each in found))
+
+    with mock.patch.object(Backbone, "__call__", call):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,8 @@ from cosal.consensus.closer import closer_windows
 from cosal.consensus.concepts import propose_concepts
 from cosal.consensus.evidence import Evidence
 from cosal.consensus.gallery import Gallery
-from cosal.consensus.looks import Look, Proposal, join_proposals
+from cosal.consensus.joining import join_proposals
+from cosal.consensus.looks import Look, Proposal
 from cosal.consensus.partition import partition
 from cosal.core.enlarge import enlarge
 from cosal.core.instances import share_out, union
@@ -40,7 +41,9 @@ def mask_of(*proposals):
 
 
 def instances_of(mask, proposals):
-    return share_out(mask, partition(mask, proposals, quality=0.8))[0]
+    return share_out(
+        mask, partition(mask, proposals, [Proposal(0.8, np.zeros((MASK_GRID, MASK_GRID), np.float32), WHOLE)])
+    )[0]
 
 
 def test_a_photos_own_weights_are_no_evidence_for_it():
@@ -97,7 +100,7 @@ def test_two_tiles_give_an_object_once_and_never_its_cut_piece():
     left, right = Box(0, 0, 480, 240), Box(240, 0, 720, 240)
     seen = [proposal(0.9, np.s_[10:20, 28:36], left), proposal(0.9, np.s_[30:40, 44:], left)]
     again = [proposal(0.7, np.s_[10:20, 4:12], right), proposal(0.6, np.s_[30:40, 20:34], right)]
-    joined = join_proposals([Look(left, None, seen), Look(right, None, again)], (240, 720))
+    joined = join_proposals([Look(left, None, seen, []), Look(right, None, again, [])], (240, 720))
     assert [(round(each.score, 2), each.corners.tolist()) for each in joined] == [
         (0.8, [280, 50, 360, 100]),
         (0.6, [440, 150, 580, 200]),

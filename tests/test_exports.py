@@ -126,7 +126,8 @@ def test_the_split_is_a_fifth_of_each_class_and_stays_as_photos_are_added(classe
     assert command("export", out, "--save", "yolo", "--split", "0.5").returncode == 0
     assert sorted(sides(out).values()) == ["train"] * 20 + ["val"] * 20
     assert len(list((out / "yolo" / "labels").rglob("*.txt"))) == 40
-    assert cosal.export(out, "yolo", split=0).warnings == []
+    [warning] = cosal.export(out, "yolo", split=0).warnings
+    assert "--all-classes" in warning
     assert set(sides(out).values()) == {"train"}
 
 

@@ -14,6 +14,7 @@ import cosal
 from cosal.core.instances import Instance, connected_instances, union
 from cosal.core.maps import jaccard, mask_to_box, resize_mask
 from cosal.core.method import Prediction
+from cosal.formats.masks import read_mask
 
 
 def exported_boxes(out, name):
@@ -101,7 +102,10 @@ def test_overlapping_rectangles_stay_apart_under_their_own_name(place, fast, cup
     if labels:
         cosal.run(tmp_path / "in", out, fast, labels=labels)
     cosal.export(out, "coco,csv,yolo,labelme", split=0)
-    assert exported_boxes(out, "a") == [[("mug", [210, 124, 360, 322]), ("mug", [300, 150, 424, 300])]] * 5
+    drawn, exported = [("mug", [210, 124, 360, 322]), ("mug", [300, 150, 424, 300])], exported_boxes(out, "a")
+    assert exported[:4] == [drawn] * 4
+    assert np.abs(np.subtract(*([box for _, box in each] for each in (exported[4], drawn)))).max() <= 4  # Its outlines.
+    assert jaccard(read_mask(out / "masks" / "a.png"), cups[0][1]) > 0.9
     assert {name for listed in exported_boxes(out, "b") for name, _ in listed} == {"mug"}
 
 

@@ -14,6 +14,7 @@ from PIL import Image
 from pycocotools import mask as coco_masks
 
 from cosal import UsageError
+from cosal.core.instances import BareBox, Instance
 from cosal.core.maps import from_png, jaccard, resize_mask, to_png
 from cosal.formats.coco import read_coco
 from cosal.formats.groups import find_groups
@@ -163,16 +164,46 @@ SEVERAL = {
 }
 
 
+CLEAR = {
+    "palette": "2",
+    "numbers": "8",
+    "16 bits": "1000",
+    "16-bit neighbours": "26002",
+    "32 bits": "2",
+    "floating point": "1000",
+    "colours": "#00ff00",
+    "layer": "#00ff00",
+    "red numbers": "1",
+    "labelme": "cat",
+    "coco": "cat",
+}
+"""These leave no doubt about what is a class. Each has its second one's name."""
+
+
 @pytest.mark.parametrize("kind", SEVERAL)
-def test_of_several_classes_one_must_be_chosen(kind, read, tmp_path, save):
+def test_several_classes_are_all_read_or_one_is_chosen(kind, read, tmp_path, save):
     name, content, dog = SEVERAL[kind]
     path = tmp_path / "labels" / "pets" / name
     write_json(path, content) if name.endswith("json") else save(content, path)
-    with pytest.raises(UsageError, match=rf"(?i){name}.*several classes.*{dog}.*--label-class"):
-        read()
+    if kind in CLEAR:
+        groups = with_labels(find_groups([tmp_path / "in"]), tmp_path / "labels")
+        [label] = [record.label for group in groups for record in group.records if record.label]
+        assert label.categories == {dog.lower(), CLEAR[kind]}
+        assert np.array_equal(label.mask(SHAPE, dog.lower()), DOG)
+    else:
+        with pytest.raises(UsageError, match=rf"(?i){name}.*several classes.*{dog}.*--label-class"):
+            read()
     assert np.array_equal(read(tmp_path / "labels", dog)["pets/b"], DOG)
     with pytest.raises(UsageError, match="no label has the class 99"):
         read(tmp_path / "labels", dog, "99")
+
+
+def test_a_void_is_no_class_once_the_labels_show_several(tmp_path, save, read):
+    save(np.where(DOG, 5, 255 * LOWER).astype(np.uint8), tmp_path / "labels/pets/b.png")
+    save((7 * CAT).astype(np.uint8), tmp_path / "labels/pets/Rex é.png")
+    labels = [each.label for each in with_labels(find_groups([tmp_path / "in"]), tmp_path / "labels")[0].records]
+    assert [each.categories for each in labels] == [{"7"}, {"5"}]
+    assert np.array_equal(read()["pets/b"], DOG)
 
 
 def test_compressed_classes_are_still_told_apart(read, tmp_path, save):
@@ -197,7 +228,7 @@ def test_compressed_classes_are_still_told_apart(read, tmp_path, save):
         ({"pets/b.json": b"{"}, r"b\.json cannot be read"),
         ({"pets/b.json": {"shapes": [{"label": "dog"}]}}, r"b\.json: shapes\.0\.points"),
         ({"pets/b.json": labelme({"label": "dog", "shape_type": "point", "points": [[1, 1]]})}, "no area"),
-        ({"pets/b.png": DOG * np.uint8(13), "pets/Rex é.png": DOG * np.uint8(15)}, r"several classes \(13, 15\)"),
+        ({"pets/b.png": (DOG + 2 * CAT).astype(np.uint8), "pets/Rex é.png": DOG}, r"é\.png names no class"),
         ({"all.json": coco((7, {"size": SHAPE, "counts": "55"}))}, "cannot be drawn"),
         ({"all.json": coco((7, [[0.25, 0.2, 0.6, 0.2, 0.6, 0.7]]))}, r"all\.json.*from 0 to 1"),
         ({"all.json": coco((7, runs(DOG)), (7, [[0.3, 0.2, 1.01, 0.2, 0.6, 0.7]]))}, "from 0 to 1"),
@@ -210,7 +241,7 @@ def test_compressed_classes_are_still_told_apart(read, tmp_path, save):
         ({"pets/b.jpg": (DOG + 2 * CAT).astype(np.uint8)}, r"b\.jpg: lossy.*PNG"),
         ({"pets/b.jpg": np.where(DOG, 5, 255 * LOWER).astype(np.uint8)}, r"b\.jpg: lossy.*PNG"),
         ({"pets/b.webp": (40 * DOG + 50 * ~LOWER * ~DOG).astype(np.uint8)}, r"b\.webp: lossy.*PNG"),
-        ({"all.json": coco((7, []))}, "a box is not a mask"),
+        ({"all.json": coco((7, []))}, "no outline or box with an area"),
         ({"all.json": coco((7, {"size": SHAPE, "counts": [5, 10**6]}))}, "do not fill"),
         ({"all.json": coco((7, runs(DOG)), file_name="gone.jpg")}, r"gone\.jpg\) matches no photo"),
     ],
@@ -333,14 +364,15 @@ def test_an_empty_annotation_is_passed_over(empty, records, tmp_path):
     assert (np.array_equal(dog.mask, DOG), found["twins/a.jpg"].label) == (True, None)
 
 
-def test_a_bare_box_is_mentioned_beside_an_outline_and_refused_alone(read, tmp_path, caplog):
+def test_a_bare_box_stays_a_box_beside_an_outline(read, tmp_path):
     content = coco((7, runs(DOG)), (7, []))
     content["annotations"][1]["bbox"] = [90, 72, 30, 18]
-    assert np.array_equal(read(write_json(tmp_path / "all.json", content))["pets/b"], DOG)
-    assert "all.json (pets/b.jpg): 1 of its annotations have a box but no outline" in caplog.text
-    content["annotations"][1]["image_id"] = 1
-    with pytest.raises(UsageError, match=r"twins/a\.jpg.*a box is not a mask"):
-        read(write_json(tmp_path / "all.json", content))
+    groups = with_labels(find_groups([tmp_path / "in"]), write_json(tmp_path / "all.json", content))
+    instances = groups[0].records[1].label.instances
+    assert [(type(each), each.box) for each in instances] == [
+        (Instance, (32, 16, 80, 64)),
+        (BareBox, (90, 72, 120, 90)),
+    ]
 
 
 @pytest.mark.parametrize(

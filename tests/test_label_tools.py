@@ -141,8 +141,7 @@ def test_roboflows_masks_and_their_class_names(labelled, tmp_path, save):
     numbers = cv2.resize((2 * DOG + CAT).astype(np.uint8), SQUARE, interpolation=cv2.INTER_NEAREST_EXACT)
     save(numbers, stem.with_name(f"{stem.name}_mask.png"))
     (stem.parent / "_classes.csv").write_text("Pixel Value, Class\n0, background\n1, cat\n2, dog\n")
-    with pytest.raises(UsageError, match=r"several classes \(dog, cat\)"):
-        labelled(["in/pets/a.jpg"], "export")
+    assert labelled(["in/pets/a.jpg"], "export")["pets/a.jpg"].label.categories == {"cat", "dog"}
     for chosen in ("Dog", "2"):
         record = labelled(["in/pets/a.jpg"], "export", chosen)["pets/a.jpg"]
         assert (record.category, jaccard(record.label.mask(SHAPE), DOG) > 0.97) == ("dog", True)
@@ -158,8 +157,7 @@ def test_cvats_masks_and_their_class_names(given, background, labelled, tmp_path
     save(PHOTO, export / "JPEGImages/a.jpg", quality=50)
     lines = ["# label:color_rgb:parts:actions", "background:{},{},{}::".format(*background)]
     (export / "labelmap.txt").write_text("\r\n".join([*lines, "dog:250,50,83::", "cat:51,221,255::"]))
-    with pytest.raises(UsageError, match=r"several classes \(cat, dog\)"):
-        labelled(["in/a.jpg", "in/b.jpg"], given)
+    assert [each.label.categories for each in labelled(["in/a.jpg", "in/b.jpg"], given).values()] == [{"dog"}, {"cat"}]
     found = labelled(["in/a.jpg", "in/b.jpg"], given, "dog")
     assert np.array_equal(found["a.jpg"].label.mask(SHAPE), DOG)
     assert (found["b.jpg"].category, found["b.jpg"].label.shows_object) == ("dog", False)

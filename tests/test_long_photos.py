@@ -5,7 +5,8 @@ import pytest
 from composites import BACKDROPS, compose
 
 import cosal
-from cosal.consensus.looks import Look, join_logits
+from cosal.consensus.joining import join_logits
+from cosal.consensus.looks import Look
 from cosal.consensus.settings import LONGEST_ASPECT, ConsensusSettings
 from cosal.consensus.tiles import MOST_TILES, tile_boxes
 from cosal.core.maps import jaccard, resize
@@ -45,7 +46,7 @@ def test_few_tiles_cover_the_photo_and_no_small_thing_is_cut_in_all(shape):
     assert (starts[0], starts[-1] + length) == (0, max(shape))
     assert np.diff(starts).max() <= length / 2
     ramp = np.linspace(0, 1, shape[0] * shape[1], dtype=np.float32).reshape(shape)
-    looks = [Look(box, ramp[box.window], []) for box in tile_boxes(shape)]
+    looks = [Look(box, ramp[box.window], [], []) for box in tile_boxes(shape)]
     assert np.abs(join_logits(looks, shape) - ramp).max() < 1e-6
 
 

@@ -6,7 +6,7 @@ from composites import compose
 from skimage import data
 
 import cosal
-from cosal.consensus.model import LITTLE_SHARED_BELOW
+from cosal.consensus.class_model import LITTLE_SHARED_BELOW
 from cosal.core.errors import UsageError
 from cosal.core.maps import jaccard
 

@@ -4,6 +4,7 @@ from .api import detect as detect
 from .api import evaluate as evaluate
 from .api import export as export
 from .api import load as load
+from .api import rename as rename
 from .api import run as run
 from .core.errors import CosalError as CosalError
 from .core.errors import UnreadableImageError as UnreadableImageError

@@ -48,12 +48,15 @@ def _options(
 def run(
     inputs: o.Inputs,
     output: o.Output,
+    all_classes: o.AllClasses = False,
+    discover: o.Discover = False,
     method: o.MethodName = None,
     quality: o.Quality = None,
     assume_present: o.AssumePresent = False,
     settings: o.Settings = None,
     labels: o.Labels = None,
     label_class: o.LabelClass = None,
+    example: o.Example = None,
     proposals: o.Proposals = None,
     model: o.Model = None,
     save: o.Save = DEFAULT_SAVE,
@@ -63,6 +66,7 @@ def run(
     coco: o.Coco = None,
     yolo: o.Yolo = None,
     split: o.Split = None,
+    min_score: o.MinScore = None,
     stages: o.Stages = None,
     device: o.Device = "auto",
     weights: o.Weights = None,
@@ -87,6 +91,9 @@ def run(
             save=save,
             labels=labels,
             label_class=label_class or (),
+            example=example or (),
+            all_classes=all_classes,
+            discover=discover,
             proposals={str(folder): folder for folder in proposals or []},
             cluster=cluster,
             progress=progress,
@@ -98,6 +105,7 @@ def run(
                 coco=coco,
                 yolo=yolo,
                 split=split,
+                min_score=min_score,
                 stages=stages,
             ),
         )
@@ -115,16 +123,39 @@ def export(
     coco: o.Coco = None,
     yolo: o.Yolo = None,
     split: o.Split = None,
+    min_score: o.MinScore = None,
     stages: o.Stages = None,
 ) -> None:
     """Add formats to a finished run, without detecting again."""
     from cosal import api
 
     options = o.given(
-        cutout_format=cutout_format, background=background, crop=crop, coco=coco, yolo=yolo, split=split, stages=stages
+        cutout_format=cutout_format,
+        background=background,
+        crop=crop,
+        coco=coco,
+        yolo=yolo,
+        split=split,
+        min_score=min_score,
+        stages=stages,
     )
     with progress_bars("writing") as progress:
         summary = api.export(output, save, progress=progress, on_skip=show_skipped, **options)
+    show_summary(summary, output)
+    raise typer.Exit(bool(summary.skipped))
+
+
+@command()
+def rename(
+    output: o.Finished,
+    kinds: Annotated[list[str], typer.Argument(metavar="KIND...", help="One kind to rename, or several to merge.")],
+    name: Annotated[str, typer.Argument(help="The new name. If a kind has it already, they are merged into that.")],
+) -> None:
+    """Name or merge the kinds that --discover found. The names hold when you run it again with more photos."""
+    from cosal import api
+
+    with progress_bars("writing") as progress:
+        summary = api.rename(output, dict.fromkeys(kinds, name), progress=progress, on_skip=show_skipped)
     show_summary(summary, output)
     raise typer.Exit(bool(summary.skipped))
 
@@ -137,23 +168,26 @@ def fit(
     settings: o.Settings = None,
     labels: o.Labels = None,
     label_class: o.LabelClass = None,
+    example: o.Example = None,
+    discover: o.Discover = False,
     device: o.Device = "auto",
     weights: o.Weights = None,
 ) -> None:
-    """Learn one group's object, for `cosal run --model` to mark in other photos."""
+    """Learn each folder's object, for `cosal run --model` to mark in other photos."""
     from cosal.api import Detector
     from cosal.formats.models import check_model_path
 
     check_model_path(output)
-    if len(inputs) > 1 and any(path.is_dir() for path in inputs):
-        raise UsageError("a model learns from one group: name one folder, or only photos")
     detector = Detector(device=device, weights=weights, **o.method_settings(None, quality, False, settings))
     with warnings.catch_warnings(record=True) as skipped, progress_bars("reading") as progress:
         photos = inputs[0] if len(inputs) == 1 else inputs
-        detector.fit(photos, labels, label_class=label_class or (), progress=progress).save(output)
+        model = detector.fit(
+            photos, labels, label_class=label_class or (), example=example or (), discover=discover, progress=progress
+        )
+        model.save(output)
     for warning in skipped:
         say(str(warning.message), "yellow")
-    say(f"model written to {output}")
+    say(f"model written to {output}{': ' * bool(model.classes)}{', '.join(model.classes)}")
     raise typer.Exit(any(str(warning.message).startswith("skipped") for warning in skipped))
 
 
@@ -223,7 +257,7 @@ def demo(output: o.Output = Path("cosal-demo"), method: o.MethodName = None, wei
     LoadedMethod(method or DEFAULT_METHOD)  # A wrong method is refused before anything is written.
     photos = write_demo(output)
     say(f"Made {DESCRIPTION} They are in {photos}, and {output / 'report.html'} will show the result.")
-    run([photos], output, method, weights=weights)
+    run([photos], output, method=method, weights=weights)
 
 
 @command()

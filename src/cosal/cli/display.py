@@ -1,7 +1,7 @@
 """The command shows messages and progress on stderr, and results on stdout."""
 
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,7 +34,7 @@ HEADINGS = {
 }
 INSTANCE_HEADINGS = {"ap": "AP", "ap50": "AP50", "precision": "precision", "recall": "recall", "f1": "F1"}
 
-MOST_REMARKS = 10
+MOST_REMARKS, MOST_CLASSES = 10, 30
 
 messages = Console(stderr=True, highlight=False, soft_wrap=True)
 
@@ -106,6 +106,8 @@ def show_summary(summary: Summary, output: Path) -> None:
             say(f"and {len(remarks) - MOST_REMARKS} more like these")
     for warning in summary.warnings:
         say(warning, "yellow")
+    if len(summary.classes) > 1:
+        _show_classes(summary)
     absent, marked = sum(not image.present for image in summary.images), {image.path for image in summary.images}
     behind = sum(photo.path in marked for photo in summary.skipped)
     counts = {
@@ -116,6 +118,13 @@ def show_summary(summary: Summary, output: Path) -> None:
     }
     listed = ", ".join(f"{number} {title}" for title, number in counts.items() if number is not None)
     say(f"{count(len(summary.images), 'photo')} in {count(summary.groups, 'group')} written to {output}: {listed}")
+
+
+def _show_classes(summary: Summary) -> None:
+    photos = Counter(name for image in summary.images for name in {each.category for each in image.instances})
+    names = sorted(summary.classes, key=lambda name: -photos[name])
+    more = f" and {len(names) - MOST_CLASSES} more" * (len(names) > MOST_CLASSES)
+    say(f"found {', '.join(f'{name} in {count(photos[name], "photo")}' for name in names[:MOST_CLASSES])}{more}")
 
 
 def show_scores(title: str, rows: Mapping[str, Scores]) -> None:

@@ -35,14 +35,20 @@ def _option(panel: str, metavar: str | None, text: str, *names: str, **more: Any
 
 Labels = Annotated[
     Path | None,
-    _option(_GUIDANCE, "DIR", "Masks or LabelMe files for some photos, laid out like the input; or a COCO file."),
+    _option(_GUIDANCE, "DIR", "Masks, LabelMe or YOLO files for some photos, laid out like the input; or a COCO file."),
 ]
 LabelClass = Annotated[
     list[str] | None,
-    _option(_GUIDANCE, "CLASS", "The object's name, number or #rrggbb in labels with several classes."),
+    _option(_GUIDANCE, "CLASS", "Learn only this of the labels' classes: a name, a number or #rrggbb."),
 ]
 Proposals = Annotated[list[Path] | None, _option(_GUIDANCE, "DIR", "Your own saliency maps, laid out like the input.")]
-Model = Annotated[Path | None, _option(_GUIDANCE, "FILE", "Mark the object that `cosal fit` learned.")]
+Model = Annotated[list[Path] | None, _option(_GUIDANCE, "FILE", "Mark the classes that `cosal fit` learned.")]
+Example = Annotated[
+    list[Path] | None,
+    _option(_GUIDANCE, "PATH", "A picture of a thing to find, or a folder of them. It names the class."),
+]
+AllClasses = Annotated[bool, Option("--all-classes", help="Look for every folder's object in every photo.")]
+Discover = Annotated[bool, Option("--discover", help="Find the kinds of object that recur among unsorted photos.")]
 
 Save = Annotated[str, _option(_FORMATS, "KIND,...", f"{', '.join(KINDS)}.")]
 CutoutFormat = Annotated[str | None, _option(_FORMATS, "png|webp", "The cut-outs' format.")]
@@ -51,6 +57,7 @@ Crop = Annotated[float | None, _option(_FORMATS, "MARGIN", "Crop cut-outs to the
 Coco = Annotated[str | None, _option(_FORMATS, "polygons|rle", "The form of COCO's masks. rle is exact.")]
 Split = Annotated[float | None, _option(_FORMATS, "SHARE", "The share of each class that YOLO validates on: 0.2.")]
 Yolo = Annotated[str | None, _option(_FORMATS, "boxes|segments", "What YOLO labels hold.")]
+MinScore = Annotated[float | None, _option(_FORMATS, "S", "Leave instances with a lower score out of the exports.")]
 Stages = Annotated[bool | None, _option(_FORMATS, None, "Show each stage's map and weight in the report.", "--stages")]
 
 Device = Annotated[str, _option(_MACHINE, "auto|cpu|cuda|mps", "Where the networks run.")]

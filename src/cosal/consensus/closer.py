@@ -19,11 +19,11 @@ def closer_windows(mask: Mask, proposals: Sequence[Proposal], shape: Shape) -> l
     sides, box = np.array(shape[::-1]), mask_to_box(mask)
     if box is None:
         return []
-    windows = [_around(np.reshape(box, (2, 2)) / mask.shape[::-1], MARGIN)]
+    windows = [around(np.reshape(box, (2, 2)) / mask.shape[::-1], MARGIN)]
     for each in sorted(proposals, key=lambda each: -each.score):
         start, stop = corners = each.corners.reshape(2, 2) / sides
-        holding = [high - low for low, high in windows if (low <= start).all() and (stop <= high).all()]
-        own = _around(corners, 1)
+        holding = [high - low for low, high in windows if holds(np.array([low, high]), corners)]
+        own = around(corners, 1)
         least = min((each.prod() for each in holding), default=1)
         if (stop - start).prod() < SMALL**2 * least and 2 * np.diff(own, axis=0).prod() < least:
             windows.append(own)
@@ -31,8 +31,12 @@ def closer_windows(mask: Mask, proposals: Sequence[Proposal], shape: Shape) -> l
     return [Box(*each.astype(int).tolist()) for each in pixels]
 
 
-def _around(corners: Array, margin: float) -> Array:
+def holds(outer: Array, inner: Array) -> bool:
+    return bool((outer[0] <= inner[0]).all() and (inner[1] <= outer[1]).all())
+
+
+def around(corners: Array, margin: float, smallest: float = SMALLEST_WINDOW) -> Array:
     """Widen a start and a stop, which are shares of the photo's sides, and keep them within it."""
-    size = np.clip((corners[1] - corners[0]) * (1 + 2 * margin), SMALLEST_WINDOW, 1)
+    size = np.clip((corners[1] - corners[0]) * (1 + 2 * margin), smallest, 1)
     start = np.clip(corners.mean(axis=0) - size / 2, 0, 1 - size)
     return np.stack([start, np.minimum(start + size, 1)])

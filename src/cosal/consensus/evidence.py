@@ -44,6 +44,16 @@ class Verdict(NamedTuple):
     def weights(self) -> Array:
         return self.membership * np.float32(self.presence)
 
+    def contested(self, shares: Array) -> Verdict:
+        """Return it with each candidate counting by the share of it that other classes leave to this one."""
+        membership = self.membership * shares
+        kept = float(membership.max() / self.membership.max())
+        return Verdict(membership, self.instances * shares[:OBJECTS], self.presence * kept, self.quality)
+
+    def discounted(self, factor: float) -> Verdict:
+        """Return it with the odds of presence divided by a factor."""
+        return self._replace(presence=self.presence / (self.presence + (1 - self.presence) * factor))
+
 
 class Evidence:
     """It follows from weights that say how far each of the gallery's candidates is the common object.
@@ -69,11 +79,13 @@ class Evidence:
         self.typicality = np.stack([*paired_similarities(self.prototypes, self.means[:-1]), discriminant])
         self.usual = self.typicality @ self.presence / (self.presence.sum() + 1e-6)
 
-    def candidate_cues(self, photo: Candidates, inside: Array, own: int, compared: Array | None = None) -> list[Array]:
-        """Return the candidate head's inputs. The photo, at `own` in the gallery, is no evidence for itself."""
+    def candidate_cues(self, photo: Candidates, inside: Array, own: int, compared: Array) -> list[Array]:
+        """Return the candidate head's inputs, given the gallery's similarities to the photo.
+
+        The photo, at `own` in the gallery, is no evidence for itself.
+        """
         others = np.arange(len(self.gallery)) != own
-        compared = (self.gallery.similarities(photo.descriptors) if compared is None else compared)[others]
-        weights, presence = self.weights[others, :, None], self.presence[others]
+        compared, weights, presence = compared[others], self.weights[others, :, None], self.presence[others]
         by_mean = np.stack(
             [
                 *similarities(photo.descriptors, self.means[own, None]),

@@ -43,16 +43,11 @@ class Gallery:
         """Return photos x their candidates x these descriptors: the mean of the two projected cosines."""
         return (self.projected @ (descriptors[:, :PROJECTED].T / 2)).reshape(len(self), -1, len(descriptors))
 
-    def sameness(self, photo: Candidates, similarities: Array | None = None) -> Array:
+    def sameness(self, photo: Candidates, similarities: Array) -> Array:
         """Return, for each gallery photo, how fully it and `photo` match each other, in background and in objects."""
-        similarities = self.similarities(photo.descriptors) if similarities is None else similarities
         found_there = _weights(photo) @ similarities.max(axis=1).T
         found_here = (_weights(self.candidates) * similarities.max(axis=2)).sum(axis=2)
         return np.minimum(found_there, found_here).min(axis=0)
-
-    def place_of(self, crops: Sequence[Candidates], duplicate_threshold: float) -> int:
-        """Return the gallery's closest copy of any of one photo's crops, or one past the last photo."""
-        return int(np.append(np.max([self.sameness(each) for each in crops], axis=0), duplicate_threshold).argmax())
 
 
 def sort_into_duplicates(photos: Sequence[Candidates]) -> list[list[int]]:
@@ -60,7 +55,7 @@ def sort_into_duplicates(photos: Sequence[Candidates]) -> list[list[int]]:
     gallery = Gallery.of(photos)
     duplicate_sets: dict[int, list[int]] = {}
     for index, photo in enumerate(photos):
-        sameness = gallery.sameness(photo)
+        sameness = gallery.sameness(photo, gallery.similarities(photo.descriptors))
         duplicate_sets.setdefault(
             next((first for first in duplicate_sets if sameness[first] >= NEAR_DUPLICATE), index), []
         ).append(index)

@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 
-from cosal.consensus.candidates import Trait
 from cosal.consensus.concepts import are_surroundings, is_backdrop
 from cosal.consensus.evidence import Evidence, Verdict
 from cosal.consensus.features import Features
@@ -16,7 +15,6 @@ from cosal.core.workers import Workers
 from cosal.networks.definition import Network
 from cosal.networks.heads import load_head, read_bundle
 from cosal.networks.placement import Placement
-from cosal.networks.sizes import OBJECTS
 
 
 class Judge:
@@ -41,25 +39,21 @@ class Judge:
         """Return the evidence for the last of some rounds. In each of the others, every photo is judged by the rest."""
 
         def verdict(evidence: Evidence, own: int) -> Verdict:
-            return self.verdict(evidence, group.photos[own], own)
+            photo = group.photos[own]
+            return self.verdict(evidence, photo, own, group.gallery.similarities(photo.candidates.descriptors))
 
         evidence, places = group.seeded(concept), range(len(group.photos))
         for _ in range(rounds - 1):
             evidence = group.revised(evidence, list(workers.map("comparing", partial(verdict, evidence), places)))
         return evidence
 
-    def verdict(self, evidence: Evidence, photo: Features, own: int) -> Verdict:
-        return Verdict.of(*_run(self._candidate_head, evidence.candidate_cues(photo.candidates, photo.inside, own)))
+    def verdict(self, evidence: Evidence, photo: Features, own: int, compared: Array) -> Verdict:
+        cues = evidence.candidate_cues(photo.candidates, photo.inside, own, compared)
+        return Verdict.of(*_run(self._candidate_head, cues))
 
     def paint(self, evidence: Evidence, photo: Features, verdict: Verdict, own: int) -> Array:
         """Return the common object's logits on the masks' grid, supposing that the photo has it."""
         return _run(self._cosaliency_head, evidence.dense_cues(photo, verdict, own, packaged_projection()))[0][0]
-
-
-def salient(photo: Features) -> Verdict:
-    """Return the verdict of plain saliency, for a photo that has no group."""
-    saliency, objectness = (photo.candidates.trait(each) for each in (Trait.SALIENCY, Trait.OBJECTNESS))
-    return Verdict(saliency, (saliency * objectness)[:OBJECTS], float(probability(photo.saliency.max())), 0.5)
 
 
 def _run(head: Network, cues: list[Array]) -> list[Array]:

@@ -1,64 +1,90 @@
-"""A model holds what a group has in common. Its size is bounded, whatever the group's."""
+"""A model holds one class or several, and decides which of them may claim each of a photo's candidates."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cosal.consensus.candidates import CHANNELS, COLOUR_BINS, Candidates, Trait
-from cosal.consensus.evidence import Evidence
-from cosal.consensus.gallery import Gallery
-from cosal.consensus.migration import check_shapes, migrate
-from cosal.consensus.projection import packaged_projection
+from cosal.consensus.candidates import Candidates
+from cosal.consensus.class_model import ClassModel
+from cosal.consensus.classifier import Classifier
 from cosal.core.types import Array
-from cosal.networks.sizes import FEATURE_WIDTH
 
-NOTHING_SHARED_BELOW, LITTLE_SHARED_BELOW = 0.1, 0.5
-SCALARS = "rounds", "duplicate_threshold", "shared", "edge_shift"
+MOST_CONTENDERS = 6  # Only so many classes are judged in a photo, so time does not grow with their number.
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    evidence: Evidence
-    duplicate_threshold: float
-    """This is the sameness from which a gallery photo is no evidence for a photo."""
-    shared: float = 1.0
-    """This is the probability that the group shares an object at all."""
-    edge_shift: float = 0.0
+    classes: Sequence[ClassModel]
+    classifier: Classifier | None
+    """A lone class needs none."""
+    note: str | None = None
+    expected: Collection[str] = ()
+    """The photo at hand is filed under these classes."""
+
+    @classmethod
+    def of(cls, classes: Iterable[ClassModel], note: str | None = None) -> Model:
+        classes = list(classes)
+        return cls(classes, Classifier([each.evidence for each in classes]) if len(classes) > 1 else None, note)
 
     def __bool__(self) -> bool:
-        """Return whether the group may share an object."""
-        return self.shared >= NOTHING_SHARED_BELOW
+        """Return whether it has anything to look for."""
+        return any(self.sought)
+
+    @property
+    def sought(self) -> list[ClassModel]:
+        return [each for each in self.classes if not each.is_rival]
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(each.name for each in self.sought))
+
+    @property
+    def shared(self) -> float:
+        """Return the probability that the photos of the expected class share an object."""
+        return max((each.shared for each in self.sought if self.expects(each)), default=1.0)
+
+    def expects(self, wanted: ClassModel) -> bool:
+        return wanted.name in self.expected or len(self.classes) == 1 or not (wanted.name or wanted.is_rival)
+
+    def expecting(self, names: Collection[str]) -> Model:
+        return replace(self, expected=names)
+
+    def named(self, name: str) -> Model:
+        """Give a name to the class that has none."""
+        return replace(self, classes=[replace(each, name=each.name or name) for each in self.classes])
+
+    def joined(self, *others: Model) -> Model:
+        """Return a model of the classes of all. A rival gives way, since another model may seek its objects."""
+        return Model.of(each for model in (self, *others) for each in model.sought) if others else self
+
+    def shares(self, candidates: Candidates) -> dict[ClassModel, Array]:
+        """Return, for each class, how much of each candidate the other classes leave to it."""
+        if self.classifier is None:
+            return {each: np.ones_like(candidates.areas) for each in self.classes}
+        shares = self.classifier.shares(candidates, list(map(self.expects, self.classes)))
+        return dict(zip(self.classes, shares, strict=True))
+
+    def contenders(self, candidates: Candidates) -> list[ClassModel]:
+        """Return the classes that are worth judging in a photo: those expected, and those that fit it best."""
+        ranked = self.classifier.ranked(candidates) if self.classifier else []
+        likely = [each for each in map(self.classes.__getitem__, ranked) if each and not each.is_rival]
+        return list(dict.fromkeys([*filter(self.expects, self.sought), *likely[:MOST_CONTENDERS]]))
 
     def to_arrays(self) -> dict[str, Array]:
-        """Return the saved format. It holds the frozen backbone's own features, so it outlives any training."""
-        evidence, candidates = self.evidence, self.evidence.gallery.candidates
-        scalars = evidence.rounds, self.duplicate_threshold, self.shared, self.edge_shift
-        return {name: np.array([each]) for name, each in zip(SCALARS, scalars, strict=True)} | {
-            "features": candidates.features,
-            "context": candidates.context,
-            "colours": candidates.descriptors[..., CHANNELS[2]],
-            "traits": candidates.traits,
-            "weights": evidence.weights,
-            "labelled": evidence.gallery.labelled,
+        """Return each class's arrays. From the second on, their names start with its number."""
+        return {
+            f"{number}/{name}" if number else name: array
+            for number, each in enumerate(self.classes)
+            for name, array in each.to_arrays().items()
         }
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> Model:
-        """Return the model that `to_arrays` gave these for, in this or the first format, or raise ValueError."""
-        arrays = migrate(arrays) if "gallery.parts" in arrays else arrays
-        rows = np.shape(arrays.get("features", [[]]))[:2]
-        shapes = {
-            "features": (*rows, FEATURE_WIDTH),
-            "context": (rows[0], FEATURE_WIDTH),
-            "colours": (*rows, COLOUR_BINS),
-            "traits": (*rows, len(Trait)),
-            "weights": rows,
-            "labelled": rows[:1],
-        }
-        check_shapes(arrays, shapes | dict.fromkeys(SCALARS, (1,)))
-        columns = (arrays[name] for name in ("features", "context", "colours", "traits"))
-        photos = list(map(partial(Candidates.described, projection=packaged_projection()), *columns, strict=True))
-        rounds, *scalars = (arrays[name].item() for name in SCALARS)
-        return cls(Evidence(Gallery(Candidates.stack(photos), arrays["labelled"]), arrays["weights"], rounds), *scalars)
+        """Return the model that `to_arrays` gave these for, or raise ValueError."""
+        classes: dict[int, dict[str, Array]] = defaultdict(dict, {0: {}})
+        for key, array in arrays.items():
+            number, _, name = key.rpartition("/")
+            classes[int(number or 0)][name] = array
+        return cls.of(ClassModel.from_arrays(each) for _, each in sorted(classes.items()))

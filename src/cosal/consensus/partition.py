@@ -7,18 +7,18 @@ import numpy as np
 
 from cosal.consensus.looks import Proposal
 from cosal.core.instances import Instance
-from cosal.core.maps import resize
-from cosal.core.types import Array, Box, Mask
+from cosal.core.maps import mask_to_box, resize
+from cosal.core.types import Array, Mask
 
 LEAST_SCORE = 0.2
 LEAST_PIECE = 0.1  # Of an object's largest piece. A smaller one goes to whichever object it touches.
 LEAST_REST = 0.3  # Of the whole mask. Less is taken for the objects' fringe.
 
 
-def partition(mask: Mask, proposals: Sequence[Proposal], quality: float) -> list[Instance]:
-    """Return instances that cover the mask and a margin, but for its stray pieces. `quality` scores the unexplained."""
+def partition(mask: Mask, proposals: Sequence[Proposal], stuff: Sequence[Proposal]) -> list[Instance]:
+    """Return instances that cover the mask and a margin, but for its stray pieces. `stuff` takes the unexplained."""
     kept = sorted((each for each in proposals if each.score >= LEAST_SCORE), key=lambda each: -each.score)
-    owners, scores = _claims(mask, kept), [each.score for each in kept]
+    owners = _claims(mask, kept)
     area, fringe = np.count_nonzero(mask), np.ones((min(mask.shape) // 96 * 2 + 1,) * 2, np.uint8)
     rest = cv2.morphologyEx((mask & (owners == 0)).view(np.uint8), cv2.MORPH_OPEN, fringe)
     if not owners.any() and not rest.any():
@@ -26,14 +26,18 @@ def partition(mask: Mask, proposals: Sequence[Proposal], quality: float) -> list
     _, pieces, stats, _ = cv2.connectedComponentsWithStats(rest)
     sizes = stats[1:, cv2.CC_STAT_AREA]
     for piece in np.flatnonzero(sizes >= LEAST_REST * (area if owners.any() else sizes.max(initial=0))):
-        scores.append(quality * sizes[piece] / area)
-        owners[pieces == piece + 1] = len(scores)
+        inside = pieces == piece + 1
+        owner = max(
+            stuff, key=lambda each: np.tanh(resize(each.logits, each.window.shape)[inside[each.window.window]]).sum()
+        )
+        kept.append(owner._replace(score=owner.score * sizes[piece] / area))
+        owners[inside] = len(kept)
     owners = _grown(owners, mask)
     # Neighbours overlap by a pixel, so that no seam opens between them at another size.
-    shares = (owners == number for number in range(1, len(scores) + 1))
+    shares = (owners == number for number in range(1, len(kept) + 1))
     found = (
-        Instance.of(share | _dilated(share & mask, 3), score=float(score))
-        for share, score in zip(shares, scores, strict=True)
+        Instance.of(share | _dilated(share & mask, 3), each.category, float(each.score * each.presence))
+        for share, each in zip(shares, kept, strict=True)
     )
     return sorted(filter(None, found), key=lambda each: -each.score)
 
@@ -41,20 +45,20 @@ def partition(mask: Mask, proposals: Sequence[Proposal], quality: float) -> list
 def _claims(mask: Mask, proposals: Sequence[Proposal]) -> Array:
     """Return 0 where no object claims a pixel of the mask, and n where the nth is the surest."""
     owners, best = np.zeros(mask.shape, np.uint16), np.zeros(mask.shape, np.float32)
-    for number, (score, logits, box) in enumerate(proposals, 1):
+    for number, (score, logits, box, *_) in enumerate(proposals, 1):
         claim = score * resize(np.tanh(logits / 2), box.shape)
         owners[box.window][(claim > best[box.window]) & mask[box.window]] = number
         np.maximum(best[box.window], claim, out=best[box.window])
-    for number, (_, logits, box) in enumerate(proposals, 1):
-        window = owners[box.window]
+    for number, each in enumerate(proposals, 1):
+        if (bounds := mask_to_box(owners == number)) is None:
+            continue
+        window = owners[bounds.window]
         _, pieces, stats, _ = cv2.connectedComponentsWithStats((window == number).view(np.uint8))
-        sizes = stats[1:, cv2.CC_STAT_AREA]
+        sizes = stats[:, cv2.CC_STAT_AREA] * (np.arange(len(stats)) > 0)
         # An object that others or the map leave little of is a repeat, or a mistake.
-        is_left = sizes.sum() >= LEAST_REST * np.mean(logits > 0) * window.size
-        for piece in np.flatnonzero((sizes < LEAST_PIECE * sizes.max(initial=0)) | ~is_left):
-            left, top, width, height = stats[piece + 1, :4]
-            part = Box(left, top, left + width, top + height).window
-            window[part][pieces[part] == piece + 1] = 0
+        is_left = sizes.sum() >= LEAST_REST * np.mean(each.logits > 0) * np.prod(each.window.shape)
+        if (is_dropped := (sizes > 0) & ((sizes < LEAST_PIECE * sizes.max()) | ~is_left)).any():
+            window[is_dropped[pieces]] = 0
     return owners
 
 

@@ -19,6 +19,7 @@ class ConsensusSettings(Settings):
     """This is the most photos that the group's model is built from. Larger groups are sampled by content."""
 
     largest_group: ClassVar[None] = None
+    learns_classes: ClassVar[bool] = True
     least_short_side: ClassVar[int] = 256  # With more, a photo too short for tiles would exceed the working side.
 
     @property

@@ -1,9 +1,11 @@
 """An instance is one object in one photo."""
 
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import compress
+from typing import Any
 
 import cv2
 import numpy as np
@@ -76,11 +78,23 @@ class Instance:
         return self.within(box, window[inner.window], shape, self.category, self.score)
 
 
+class BareBox(Instance):
+    """A label gives only this object's box. Its mask fills the box, until the object is outlined."""
+
+
 def union(instances: Iterable[Instance], shape: Shape) -> Mask:
     mask = np.zeros(shape, bool)
     for instance in instances:
         mask[instance.box.window] |= instance.crop
     return mask
+
+
+def main_category(instances: Iterable[Any]) -> str:
+    """Return the class that a photo is mostly about, by the size and scores of its instances, or an empty string."""
+    totals: dict[str, float] = defaultdict(float)
+    for each in instances:
+        totals[each.category] += each.score * each.area
+    return max(totals, key=totals.__getitem__, default="")
 
 
 def connected_instances(mask: Mask, score: float = 1.0) -> tuple[list[Instance], tuple[Array, Array]]:

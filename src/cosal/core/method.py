@@ -1,7 +1,7 @@
 """Every method has the same three steps: encode a photo, fit the group, and predict a photo."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Protocol
@@ -11,7 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from cosal.core.errors import UsageError
 from cosal.core.instances import Instance
-from cosal.core.records import Group
+from cosal.core.records import Group, Label
 from cosal.core.types import Map, Mask, Pixels
 from cosal.core.workers import Workers
 
@@ -47,6 +47,18 @@ class Prediction:
     """They share out the mask, the best first, and what none covers is dropped. Without any, its components count."""
 
 
+@dataclass(frozen=True)
+class Hints:
+    """Hints are all that the user has said about the photos of one fit. They go by each photo's index."""
+
+    labels: Mapping[int, Label] = field(default_factory=dict)
+    by_class: bool = False
+    """If so, each class that a label names or a photo is filed under is learned apart, under its name."""
+    filed_under: Mapping[int, Collection[str]] = field(default_factory=dict)
+    discover: bool = False
+    """If so, the photos are sorted into the kinds of object that recur."""
+
+
 def _split_commas(value: object) -> object:
     return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
 
@@ -68,6 +80,9 @@ class Settings(BaseModel):
 
     largest_group: ClassVar[int | None] = 250
     """Larger groups are refused before any work."""
+
+    learns_classes: ClassVar[bool] = False
+    """If not, the method heeds only the labels among its hints, and takes all that they show for one object."""
 
     least_short_side: ClassVar[int] = 0
     """A long photo keeps this many pixels on its short side, even if it then exceeds the method's working side."""
@@ -102,11 +117,10 @@ class Method[Encoding, Model](Protocol):
     def encode(self, photo: Photo) -> Encoding:
         """Do the costly work that needs one photo only."""
 
-    def fit(self, encodings: Sequence[Encoding], labels: Mapping[int, Mask], workers: Workers) -> Model:
+    def fit(self, encodings: Sequence[Encoding], hints: Hints, workers: Workers) -> Model:
         """Find what the group has in common. The encodings are distinct, and ordered by their photos' digests.
 
-        `labels` has a mask at the working size for some of their indices. If the model has `details`, they join
-        those of each photo.
+        If the model has `details`, they join those of each photo.
         """
 
     def predict(self, model: Model, encoding: Encoding) -> Prediction:

@@ -1,10 +1,10 @@
 """An image record says where a photo is and what is known about it before it is read."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from cosal.core.instances import Instance
+from cosal.core.instances import BareBox, Instance, union
 from cosal.core.maps import from_png, resize_mask, to_png
 from cosal.core.types import Mask, Shape, Source, path_of
 
@@ -27,8 +27,26 @@ class Label:
     def of(cls, mask: Mask, instances: Sequence[Instance] = ()) -> Label:
         return cls(to_png(mask), bool(mask.any()), tuple(instances))
 
-    def mask(self, shape: Shape) -> Mask:
-        return resize_mask(from_png(self.png) > 0, shape)
+    @property
+    def has_boxes(self) -> bool:
+        return any(isinstance(each, BareBox) for each in self.instances)
+
+    @property
+    def categories(self) -> set[str]:
+        """Return the classes that it shows. An object that it does not name has the empty one."""
+        return {each.category for each in self.instances} or ({""} if self.shows_object else set())
+
+    def mask(self, shape: Shape, category: str | None = None) -> Mask:
+        """Return all that it shows, or only one class."""
+        if category is None or self.categories <= {category}:
+            return resize_mask(from_png(self.png) > 0, shape)
+        return union(filter(None, (each.resized(shape) for each in self.instances if each.category == category)), shape)
+
+    def named(self, category: str) -> Label:
+        """Give a class to whatever has none."""
+        whole = filter(None, [] if self.instances else [Instance.of(from_png(self.png) > 0)])
+        instances = (replace(each, category=each.category or category) for each in (*self.instances, *whole))
+        return replace(self, instances=tuple(instances))
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +69,12 @@ class ImageRecord:
     """This hash of its file is None until it is needed, and empty if the file cannot be read."""
     stamp: Stamp | None = None
     """While its file still has this, the digest holds."""
+    is_mixed: bool = False
+    """If so, classes are looked for in it under their own names, and `category` is none of them."""
+    filed_under: tuple[str, ...] = ()
+    """It teaches these classes to a whole run: those of its folders, or the name that a user gave to its kind."""
+    is_copy: bool = False
+    """If so, another photo with the same content is listed in its place."""
 
     @property
     def path(self) -> Path | None:
@@ -64,6 +88,8 @@ class Group:
     name: str
     """This is its folder, relative to the input. It is empty for the input's own photos."""
     records: tuple[ImageRecord, ...]
+    is_search: bool = False
+    """If so, it is all photos of a run, and they share no one object: its classes are learned apart."""
 
     @property
     def title(self) -> str:

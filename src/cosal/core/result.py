@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from cosal.core import pictures
-from cosal.core.instances import Instance
+from cosal.core.instances import Instance, main_category
 from cosal.core.maps import from_png, to_jpeg
 from cosal.core.types import Box, Map, Mask, Pixels, Shape
 
@@ -58,6 +58,11 @@ class Result:
     @property
     def present(self) -> bool:
         return self.box is not None
+
+    @property
+    def category(self) -> str:
+        """Return the class that the photo is mostly about, or an empty string if it has no instance."""
+        return main_category(self.instances)
 
     @property
     def map(self) -> Map:

@@ -60,6 +60,12 @@ class ClassMap:
             return True
         return bool(counts[1:128].sum() >= FEWEST_PIXELS) and not is_ramp(self.values)
 
+    @property
+    def void(self) -> Colour:
+        """Return the value that is void, if it has one."""
+        value = int(self.level.min() if self.level.min() < 0 else self.level.max())
+        return value, value, value
+
     @cached_property
     def classes(self) -> list[Colour]:
         """Return the colours of its classes, commonest first. Soft edges and compression noise make none."""

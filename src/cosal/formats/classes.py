@@ -12,6 +12,7 @@ from cosal.core.errors import UsageError
 from cosal.core.records import Group, ImageRecord
 
 BACKGROUND = "background"
+ROBOFLOW_TABLE = "_classes.csv"
 
 ClassTable = Mapping[str, str]
 """It gives the class name for a mask's number or `#rrggbb` colour."""
@@ -32,13 +33,24 @@ def is_value(name: str) -> bool:
     return bool(re.fullmatch(r"-?[0-9]+|#[0-9a-f]{6}", class_key(name)))
 
 
+def check_distinct(classes: Iterable[tuple[str, str]]) -> None:
+    """Refuse two classes of one name. Each comes with what a message calls its source."""
+    origins: dict[str, str] = {}
+    for name, origin in classes:
+        if (key := class_key(name)) in origins:
+            raise UsageError(
+                f"two classes are called {name}, from {origins[key]} and from {origin}: rename one, or give both as one"
+            )
+        origins[key] = origin
+
+
 def read_class_table(folder: Path) -> ClassTable:
     """Return what CVAT's `labelmap.txt` or Roboflow's `_classes.csv` in a folder says, if there is one."""
     table = {}
-    lines = (re.match(r"([^#:][^:]*):\s*(\d+),\s*(\d+),\s*(\d+)", line) for line in _lines(folder / "labelmap.txt"))
+    lines = (re.match(r"([^#:][^:]*):\s*(\d+),\s*(\d+),\s*(\d+)", line) for line in read_lines(folder / "labelmap.txt"))
     for number, line in enumerate(filter(None, lines)):
         table[str(number)] = table["#" + "".join(f"{int(each):02x}" for each in line.groups()[1:])] = tidy(line[1])
-    rows = list(csv.reader(_lines(folder / "_classes.csv"), skipinitialspace=True))
+    rows = list(csv.reader(read_lines(folder / ROBOFLOW_TABLE), skipinitialspace=True))
     if rows and [class_key(cell) for cell in rows[0]] == ["pixel value", "class"]:
         table |= {row[0].strip(): tidy(row[1]) for row in rows[1:] if len(row) > 1}
     return table
@@ -84,7 +96,7 @@ def _names(group: Group) -> Iterable[str]:
     return (each.category for label in labels for each in label.instances if each.category)
 
 
-def _lines(path: Path) -> list[str]:
+def read_lines(path: Path) -> list[str]:
     try:
         return path.read_text("utf-8-sig").splitlines() if path.is_file() else []
     except (OSError, UnicodeError) as error:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,8 +15,17 @@ from cosal.core.errors import UsageError, validating
 from cosal.core.instances import Instance
 from cosal.core.polygons import edge_polygons_of, has_area
 from cosal.core.records import ImageRecord
-from cosal.core.types import Array, Box, Mask, Shape
-from cosal.formats.drawings import Drawing, Outline, Patch, Schema, bounds, read_json
+from cosal.core.types import Array, Box, Shape
+from cosal.formats.drawings import (
+    Drawing,
+    Outline,
+    Patch,
+    Schema,
+    draw_box,
+    draw_polygons,
+    rasterised,
+    read_json,
+)
 from cosal.formats.format import Context, Format, Marked, Rendering
 from cosal.formats.images import LONGEST_SIDE
 from cosal.formats.manifest import Run
@@ -30,7 +39,8 @@ class Coco(Format):
     """Masks are polygons, in which a cut of no width joins each hole to its outline, or exact run lengths."""
 
     summary = "coco.json"
-    options = ("coco",)
+    options = ("coco", "min_score")
+    is_data_set = True
 
     def depends_on(self, record: ImageRecord, context: Context) -> str:
         return record.category
@@ -50,9 +60,14 @@ class Coco(Format):
         return Rendering({}, annotations)
 
     def summarize(self, run: Run, fragments: Mapping[str, Any], context: Context) -> bytes:
-        images, annotations = [], list[dict[str, Any]]()
+        images, annotations = list[dict[str, Any]](), list[dict[str, Any]]()
         for number, image in enumerate(run.images, 1):
+            strong = image.above(context.options.min_score)
+            if image.instances and not strong:  # It would train as background.
+                continue
             images.append({"id": number, "file_name": image.file_name, "width": image.width, "height": image.height})
+            if weak := {context.categories[each.category] + 1 for each in image.instances if each not in strong}:
+                images[-1]["not_exhaustive_category_ids"] = sorted(weak)
             for fragment in fragments.get(image.name, []):
                 annotation = {"id": len(annotations) + 1, "image_id": number, "iscrowd": 0, **fragment}
                 annotation["category_id"] = context.categories[annotation.pop("category")] + 1
@@ -61,17 +76,27 @@ class Coco(Format):
         about = {"info": {"description": f"Marked by cosal ({run.method})"}, "licenses": []}
         return json.dumps({**about, "categories": categories, "images": images, "annotations": annotations}).encode()
 
+    def warnings(self, run: Run, context: Context) -> list[str]:
+        count = sum(0 < len(each.above(context.options.min_score)) < len(each.instances) for each in run.images)
+        advice = (
+            "a trainer that ignores not_exhaustive_category_ids takes those for background, so yolo leaves them out"
+        )
+        return [f"coco: in {count} of its photos --min-score has dropped only some instances: {advice}"] * bool(count)
+
 
 def read_coco(content: object, path: Path) -> list[Drawing]:
     """Return a drawing for each annotated photo. Tools also list the photos that nobody has got to yet."""
     file, outlines = _checked(content, path), defaultdict(list)
     digests: dict[str, Any] = defaultdict(hashlib.sha256)
     for index, each in enumerate(file.annotations):
-        if outline := each.outline(file.class_of(each), index):
+        with validating(f"{path}: bbox "):
+            outline = each.outline(file.class_of(each), index)
+        if outline:
             outlines[each.image_id].append(outline)
-            digests[each.image_id].update(ascii((outline.category, each.segmentation)).encode())
+            drawn = each.bbox if outline.is_box else each.segmentation
+            digests[each.image_id].update(ascii((outline.category, drawn)).encode())
     if file.annotations and not outlines:
-        raise UsageError(f"label {path}: its annotations have no outline with an area, and a box is not a mask")
+        raise UsageError(f"label {path}: its annotations have no outline or box with an area")
     return [
         Drawing(
             f"{path} ({image.file_name})",
@@ -108,9 +133,11 @@ def read_truth(path: Path) -> tuple[list[TruePhoto], list[str]]:
         raise UsageError(f"{path} lists no images")
     for each in file.annotations:
         photo, category = photos[each.image_id], file.class_of(each)
-        if outline := each.outline(category, 0):
+        with validating(f"{path}: bbox "):
+            outline = each.outline(category, 0)
+        if outline:
             drawing = Drawing(f"{path} ({photo.file_name})", photo.shape, [outline], photo.file_name)
-            mask = drawing.instances(())[0] if outline.draw else None
+            mask = drawing.instances(())[0] if not outline.is_box else None
             with validating(f"{path}: bbox "):
                 box = coco_box(mask) if mask and not each.bbox else list(_BOX.validate_python(each.bbox))
             photo.objects.append(TrueObject(category, box, mask, each.iscrowd not in (None, 0, "0")))
@@ -198,9 +225,13 @@ class _Annotation(Schema):
             return None if self.segmentation.is_empty() else Outline(category, index, self.segmentation.draw)
         polygons = [np.reshape(each, (-1, 2)) for each in self.segmentation if len(each) >= 6]
         if polygons := [each for each in polygons if has_area(each)]:
-            return Outline(category, index, partial(_draw_polygons, polygons), np.vstack(polygons))
+            return Outline(category, index, partial(draw_polygons, polygons), np.vstack(polygons))
         has_box = isinstance(self.bbox, list) and len(self.bbox) == 4 and all(self.bbox[2:])
-        return Outline(category, index, None) if has_box and not any(self.segmentation) else None
+        if not has_box or any(self.segmentation):
+            return None
+        left, top, width, height = _BOX.validate_python(self.bbox)
+        corners = np.array([[left, top], [left + width, top + height]])
+        return Outline(category, index, partial(draw_box, corners), corners, is_box=True)
 
 
 class _Category(Schema):
@@ -237,26 +268,11 @@ def _decompressed(text: str) -> Array:
     return counts
 
 
-def _draw_polygons(polygons: Sequence[Array], shape: Shape) -> Patch | None:
-    # pycocotools takes memory for every step along an edge, even outside the image.
-    polygons = [np.clip(each, -max(shape), 2 * max(shape)) for each in polygons]
-    box = bounds(np.vstack(polygons), shape)
-    return box and (box, _rasterised([each - box[:2] for each in polygons], box.shape))
-
-
-def _rasterised(polygons: Sequence[Array], shape: Shape) -> Mask:
-    from pycocotools.mask import decode, frPyObjects, merge
-
-    return np.asarray(decode(merge(frPyObjects([each.ravel().tolist() for each in polygons], *shape)))).view(bool)
-
-
 def _polygons(instance: Instance) -> list[list[float]]:
     crop = instance.crop
 
     def is_faithful(polygons: list[Array]) -> bool:
-        return bool(
-            np.count_nonzero(_rasterised(polygons, instance.box.shape) != crop) <= POLYGON_ERROR * instance.area
-        )
+        return bool(np.count_nonzero(rasterised(polygons, instance.box.shape) != crop) <= POLYGON_ERROR * instance.area)
 
     return [polygon.round(1).ravel().tolist() for polygon in edge_polygons_of(instance, is_faithful)]
 

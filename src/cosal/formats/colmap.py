@@ -16,6 +16,8 @@ _UNDONE_BY = {6: 8, 8: 6}  # Every other orientation undoes itself.
 class Colmap(Format):
     """COLMAP adds `.png` to a photo's whole name, and reads pixels as they are stored, whatever EXIF says."""
 
+    options = ("min_score",)
+
     def path(self, record: ImageRecord, context: Context) -> str:
         return f"colmap/{record.file_name}.png"
 
@@ -27,6 +29,6 @@ class Colmap(Format):
         return to_png(np.asarray(turned(Image.fromarray(marked.mask), _UNDONE_BY.get(orientation, orientation))) != 0)
 
     def warnings(self, run: Run, context: Context) -> list[str]:
-        if not (black := [image.path for image in run.images if not image.present]):
+        if not (black := [image.path for image in run.images if not image.above(context.options.min_score)]):
             return []
         return [f"COLMAP will drop these views, whose masks are all black: {', '.join(black)}"]

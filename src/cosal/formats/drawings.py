@@ -1,7 +1,6 @@
-"""A drawing is one photo's outlines from a LabelMe or COCO file. This turns it into instances."""
+"""A drawing is one photo's outlines from a LabelMe, COCO or YOLO file. This turns it into instances."""
 
 import json
-import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from cosal.core.errors import UsageError
-from cosal.core.instances import Instance
+from cosal.core.instances import BareBox, Instance
 from cosal.core.maps import mask_to_box
 from cosal.core.types import Array, Box, Mask, Shape
 from cosal.formats.classes import class_key, tidy
@@ -42,10 +41,11 @@ class Outline(NamedTuple):
     category: str
     instance: Hashable
     """Outlines of one class that share this are one instance."""
-    draw: Callable[[Shape], Patch | None] | None
-    """It is None for a bare box. It returns None if nothing lies in the photo."""
+    draw: Callable[[Shape], Patch | None]
+    """It returns None if nothing lies in the photo."""
     points: Array | None = None
     """These are its coordinates, unless it is stored as pixels."""
+    is_box: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,20 +76,16 @@ class Drawing:
                 if outline.category in ERASERS:
                     erased[box.window] |= crop
                 elif part := self._instance(box, crop & ~erased[box.window], tidy(outline.category)):
+                    part = BareBox(**vars(part)) if outline.is_box else part
                     parts[class_key(outline.category), outline.instance].append(part)
-        boxes = sum(each.draw is None for each in wanted)
         if not drawn and any(each.category not in ERASERS for each in wanted):
-            cause = "it has no outline, and a box is not a mask" if boxes else "its shapes have no area in the photo"
-            raise UsageError(f"label {self.origin}: {cause}")
-        if boxes:
-            message = "label %s: %d of its annotations have a box but no outline, and count as background"
-            logging.getLogger(__name__).warning(message, self.origin, boxes)
+            raise UsageError(f"label {self.origin}: its shapes have no area in the photo")
         return [self._joined(each) for each in reversed(parts.values())]
 
     def _check(self) -> None:
         if self.shape[0] * self.shape[1] > MOST_PIXELS:
             raise UsageError(f"label {self.origin}: its photo's size is {TOO_LARGE}")
-        drawable = [each.points for each in self.outlines if each.draw]
+        drawable = [each.points for each in self.outlines]
         tiny = [points for points in drawable if points is not None and np.abs(points).max() <= UNIT]
         # Beside larger shapes, whole numbers are the corner pixel.
         if tiny and (len(tiny) == len(drawable) or any((points % 0.25).any() for points in tiny)):
@@ -101,7 +97,7 @@ class Drawing:
 
     def _draw(self, outline: Outline) -> Patch | None:
         try:
-            patch = outline.draw(self.shape) if outline.draw else None
+            patch = outline.draw(self.shape)
         except (ValueError, IndexError, TypeError, OSError, OverflowError) as error:
             raise UsageError(f"label {self.origin}: a shape cannot be drawn: {error}") from error
         return patch if patch and patch[1].any() else None
@@ -111,6 +107,8 @@ class Drawing:
         return tight and Instance.within(moved(tight, box.left, box.top), crop[tight.window], self.shape, category)
 
     def _joined(self, parts: Sequence[Instance]) -> Instance:
+        # A box that is grouped with an outline only goes round it.
+        parts = [each for each in parts if not isinstance(each, BareBox)] or parts
         if len(parts) == 1:
             return parts[0]
         lefts, tops, rights, bottoms = zip(*(part.box for part in parts), strict=True)
@@ -118,7 +116,27 @@ class Drawing:
         crop = np.zeros(box.shape, bool)
         for part in parts:
             crop[moved(part.box, -box.left, -box.top).window] |= part.crop
-        return Instance.within(box, crop, self.shape, parts[0].category)
+        return parts[0].within(box, crop, self.shape, parts[0].category)
+
+
+def draw_polygons(polygons: Sequence[Array], shape: Shape) -> Patch | None:
+    # pycocotools takes memory for every step along an edge, even outside the image.
+    polygons = [np.clip(each, -max(shape), 2 * max(shape)) for each in polygons]
+    box = bounds(np.vstack(polygons), shape)
+    return box and (box, rasterised([each - box[:2] for each in polygons], box.shape))
+
+
+def rasterised(polygons: Sequence[Array], shape: Shape) -> Mask:
+    from pycocotools.mask import decode, frPyObjects, merge
+
+    return np.asarray(decode(merge(frPyObjects([each.ravel().tolist() for each in polygons], *shape)))).view(bool)
+
+
+def draw_box(corners: Array, shape: Shape) -> Patch | None:
+    """Fill the pixels between two corners, which lie on the pixels' edges."""
+    start, stop = np.clip(np.rint(np.sort(corners, axis=0)), 0, shape[::-1]).astype(int).tolist()
+    box = Box(*start, *stop)
+    return box, np.ones(box.shape, bool)
 
 
 def bounds(points: Array, shape: Shape) -> Box | None:

@@ -13,7 +13,9 @@ from cosal.formats.format import Context, Format, Marked, Options, Rendering
 from cosal.formats.registry import KINDS
 
 FORMATS: dict[str, Format] = {kind: resolve_name(f"cosal.formats.{place}")() for kind, place in KINDS.items()}
-OPTION_OWNERS = {option: kind for kind, each in FORMATS.items() for option in each.options}
+OPTION_OWNERS = {
+    option: [kind for kind in FORMATS if option in FORMATS[kind].options] for option in Options.model_fields
+}
 
 
 @dataclass(frozen=True)
@@ -27,20 +29,20 @@ class Exports:
         if unknown := [kind for kind in named if kind not in FORMATS]:
             raise UsageError(f"cannot save {unknown[0]!r}: choose from {', '.join(FORMATS)}")
         kinds = tuple(kind for kind in FORMATS if kind in named or kind in self.kinds)
-        if idle := [option for option in options if option in OPTION_OWNERS and OPTION_OWNERS[option] not in kinds]:
-            owner = OPTION_OWNERS[idle[0]]
-            raise UsageError(f"{idle[0]} is an option of {owner}, which is not among the formats to save")
-        earlier = {option: value for option, value in self.options if OPTION_OWNERS[option] not in named}
+        if idle := [each for each in options if each in OPTION_OWNERS and set(kinds).isdisjoint(OPTION_OWNERS[each])]:
+            owners = " or ".join(OPTION_OWNERS[idle[0]])
+            raise UsageError(f"{idle[0]} is an option of {owners}, which is not among the formats to save")
+        earlier = {option: value for option, value in self.options if set(named).isdisjoint(OPTION_OWNERS[option])}
         with validating():
             return Exports(kinds, Options.model_validate(earlier | dict(options)))
 
 
 def render(marked: Marked, kinds: Collection[str], context: Context) -> dict[str, Rendering]:
     """Render one photo without writing anything, so that any thread or machine can do it."""
-    renderings = {}
+    renderings, strong = {}, marked.above(context.options.min_score)
     for kind in kinds:
         try:
-            renderings[kind] = FORMATS[kind].render(marked, context)
+            renderings[kind] = FORMATS[kind].render(strong if "min_score" in FORMATS[kind].options else marked, context)
         except UnreadableImageError as error:
             renderings[kind] = Rendering({}, failure=error.reason)
         except (ValueError, OSError) as error:

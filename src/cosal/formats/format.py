@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -10,6 +10,8 @@ from typing import Any, Literal, NamedTuple
 from PIL import ImageColor
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from cosal.core.instances import Instance, union
+from cosal.core.maps import mask_to_box, to_png
 from cosal.core.records import ImageRecord
 from cosal.core.result import Result
 from cosal.core.types import Mask, Pixels
@@ -27,6 +29,7 @@ class Options(BaseModel):
     yolo: Literal["boxes", "segments"] = "boxes"
     split: float = Field(0.2, ge=0, lt=1)
     stages: bool = False
+    min_score: float = Field(0.0, ge=0, le=1)
 
     @field_validator("background")
     @classmethod
@@ -46,6 +49,7 @@ class Context:
     """They are numbered from 0."""
     splits: Mapping[str, str] = field(default_factory=dict)
     """By name, it puts each photo that a trainer gets in `train`, `val` or `test`."""
+    is_discovered: bool = False
 
     @cached_property
     def categories_digest(self) -> str:
@@ -62,6 +66,17 @@ class Marked:
     """These are small PNGs of the method's steps."""
     preview: Pixels | None = None
     unpacked: Mask | None = None
+    dropped: Sequence[Instance] = ()
+    """These instances were too weak to stay in the result."""
+
+    def above(self, least: float) -> Marked:
+        """Return it without the instances whose score is below `least`."""
+        if not (dropped := [each for each in self.result.instances if each.score < least]):
+            return self
+        kept = [each for each in self.result.instances if each.score >= least]
+        mask = union(kept, self.result.shape)
+        result = replace(self.result, instances=kept, box=mask_to_box(mask), mask_png=to_png(mask))
+        return replace(self, result=result, unpacked=mask, dropped=dropped)
 
     @cached_property
     def mask(self) -> Mask:
@@ -92,7 +107,10 @@ class Format:
     summary: str | None = None
     """This is the path of its one file for the whole run."""
     options: tuple[str, ...] = ()
+    is_data_set = False
+    """If so, it names classes, and whatever it leaves unmarked trains as background."""
     needs_splits = False
+    needs_all_photos = False
     """If so, it is rendered only once every photo is marked."""
 
     @property

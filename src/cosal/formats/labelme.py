@@ -28,13 +28,24 @@ POLYGONS = (None, "polygon", "oriented_rectangle", "rotation", "quadrilateral")
 class LabelMe(Format):
     """An instance of several parts is several polygons with one `group_id`."""
 
+    options = ("min_score",)
+    is_data_set = True
+
     def path(self, record: ImageRecord, context: Context) -> str:
         return f"labelme/{record.name}.json"
 
     def depends_on(self, record: ImageRecord, context: Context) -> list[object]:
-        return [record.category, self._way_to_photo(record, context), record.path and record.path.exists()]
+        return [
+            record.category,
+            record.is_copy,
+            self._way_to_photo(record, context),
+            record.path and record.path.exists(),
+        ]
 
-    def content(self, marked: Marked, context: Context) -> bytes:
+    def content(self, marked: Marked, context: Context) -> bytes | None:
+        # A file without shapes would say that the photo is background.
+        if marked.record.is_copy or (marked.dropped and not marked.result.instances):
+            return None
         marked.check_photo()
         shapes = []
         for number, instance in enumerate(marked.result.instances, 1):
@@ -75,6 +86,7 @@ def read_labelme(content: object, path: Path) -> Drawing:
             index if each.group_id is None else each.group_id,
             each.draw,
             None if each.shape_type == "mask" else np.array(each.points),
+            is_box=each.shape_type == "rectangle",
         )
         for index, each in enumerate(file.shapes)
         if each.has_area()

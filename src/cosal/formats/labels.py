@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache
 from numbers import Integral
 from os import PathLike
@@ -15,19 +15,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cosal.core.errors import UnreadableImageError, UsageError
-from cosal.core.instances import Instance, union
+from cosal.core.instances import union
 from cosal.core.maps import resize_mask
 from cosal.core.records import Group, ImageRecord, Label, with_each
 from cosal.core.types import Shape, Source
 from cosal.core.workers import Workers
-from cosal.formats.classes import ClassTable, class_key, is_value, read_class_table, with_label_categories
+from cosal.formats.classes import class_key, is_value, read_class_table, with_label_categories
 from cosal.formats.coco import read_coco
 from cosal.formats.drawings import Drawing, read_json
 from cosal.formats.groups import Skip, is_image, walk
 from cosal.formats.labelme import read_labelme
 from cosal.formats.masks import read_label_mask
-from cosal.formats.matching import ROBOFLOW_NAME, PhotoIndex, is_same_file, similarity
+from cosal.formats.matching import ROBOFLOW_NAME, LabelMatch, PhotoIndex, is_same_file, similarity
 from cosal.formats.photos import read_shape
+from cosal.formats.yolo_folders import YoloFolders
 
 Labels = str | PathLike[str] | Mapping[Any, Source] | Sequence[Source | None]
 """Labels are a folder that mirrors the input, a COCO file, masks by index, path or name, or a mask or None each."""
@@ -35,21 +36,6 @@ Labels = str | PathLike[str] | Mapping[Any, Source] | Sequence[Source | None]
 CLASS_MASKS = "SegmentationClass"  # CVAT's and PASCAL's folder. Its neighbours hold instance masks and photos.
 # A tool's copy of a photo must correlate with it this well. A stretched one needs more, to rule out black margins.
 SAME_PICTURE, SAME_WHEN_STRETCHED = 0.6, 0.95
-
-
-@dataclass(frozen=True, eq=False)
-class LabelMatch:
-    """This is one label, with the photo that it names."""
-
-    record: ImageRecord | None
-    origin: str
-    """Messages call the label this."""
-    key: str
-    """It tells a COCO file's labels apart by their photos' file names, and is empty for other files."""
-    content: Source | Drawing = field(repr=False)
-    drawn_on: Path | None = None
-    """This is where its tool keeps the photo, if that file exists."""
-    table: ClassTable = field(default_factory=dict)
 
 
 class _Reading(NamedTuple):
@@ -65,9 +51,9 @@ class _Reading(NamedTuple):
 
 
 def label_files(folder: Path, skip: Skip = lambda folder: False) -> list[Path]:
-    """Return the images and JSON files below a folder."""
+    """Return the images, JSON files and text files below a folder."""
     files = (path for _, inside in walk(folder, skip) for path in inside if not skip(path))
-    return [path for path in files if path.suffix.lower() == ".json" or is_image(path)]
+    return [path for path in files if path.suffix.lower() in (".json", ".txt") or is_image(path)]
 
 
 class LabelReader:
@@ -80,14 +66,17 @@ class LabelReader:
         self._index, self._may_be_inverted = PhotoIndex(groups), may_be_inverted
         self._names, self._chosen = chosen, {class_key(name) for name in chosen}
         self._table_in, self._is_photo_folder = cache(read_class_table), cache(_is_photo_folder)
+        self._yolo = YoloFolders(self._index)
 
     def match(self, file: Path, root: Path) -> list[LabelMatch]:
         """Return a match for each label in a file that lies below `root`, or is `root`."""
         below = PurePosixPath(file.name if file == root else file.relative_to(root).as_posix())
         if file.suffix.lower() == ".json":
             return self._match_drawings(file, below)
+        if file.suffix.lower() == ".txt":
+            return self._yolo.match(file, below)
         folders = file.parents[: len(below.parts)]
-        if self._index.holds(file) or any(map(self._is_photo_folder, folders[:-1])):
+        if self._index.holds(file) or any(map(self._is_photo_folder, folders[:-1])) or self._yolo.is_photo(file):
             return []
         return self._match_mask(file, below, folders)
 
@@ -95,11 +84,15 @@ class LabelReader:
         """Read each record's label, whichever photo it names. With `must_answer`, each chosen class has to occur."""
         readings = Workers().quietly(lambda record: self._read(matches[record], record), list(matches))
         read = dict(zip(matches, readings, strict=True))
-        _check_together(matches, read, self._chosen)
+        is_several = not self._chosen and _has_several_classes(read)
+        _check_together(matches, read, self._chosen, is_several)
         answered = {key for reading in readings for key in reading.answered}
         if must_answer and (unseen := [name for name in self._names if class_key(name) not in answered]):
             raise UsageError(f"no label has the class {unseen[0]}")
-        return {record: reading.label for record, reading in read.items()}
+        return {
+            record: reading.label if is_several else _without_values(reading.label, matches[record])
+            for record, reading in read.items()
+        }
 
     def _match_drawings(self, file: Path, below: PurePosixPath) -> list[LabelMatch]:
         index, own_name = self._index, str(below.with_suffix(""))
@@ -146,11 +139,9 @@ class LabelReader:
             except UnreadableImageError as error:
                 raise UsageError(f"label {match.origin}: {error.reason}") from error
         keys = set(map(class_key, classes))
-        if not self._chosen and len(keys) > 1:
-            raise _several_classes(match, "it holds", keys)
         if (shape := _fitted_shape(match, record, (mask.shape[0], mask.shape[1]))) != mask.shape:
             mask, instances = resize_mask(mask, shape), [*filter(None, (each.resized(shape) for each in instances))]
-        return _Reading(Label.of(mask, [_named(each) for each in instances]), keys, answered, white, paint, surrounds)
+        return _Reading(Label.of(mask, instances), keys, answered, white, paint, surrounds)
 
 
 def with_labels(
@@ -167,7 +158,7 @@ def with_labels(
             raise UsageError(f"{record.source} has two labels, {matches[record].origin} and {origin}: remove one")
         matches[record] = match
     if not matches and isinstance(labels, str | PathLike):
-        raise UsageError(f"{labels} holds no labels: give masks, LabelMe files or a COCO file")
+        raise UsageError(f"{labels} holds no labels: give masks, LabelMe or YOLO files, or a COCO file")
     read = reader.read(matches, must_answer=True)
     return with_label_categories(
         with_each(groups, lambda each: replace(each, label=read[each]) if each in read else each)
@@ -196,8 +187,18 @@ def _matches(labels: Labels, reader: LabelReader, skip: Skip) -> Iterator[LabelM
             raise UsageError(f"label {key} matches no photo: there are {count}")
 
 
+def _has_several_classes(read: Mapping[ImageRecord, _Reading]) -> bool:
+    shown: dict[str, set[str]] = defaultdict(set)
+    for record, reading in read.items():
+        shown[record.group] |= reading.classes
+    return any(len(each) > 1 for each in shown.values()) or any(record.is_mixed for record in read)
+
+
 def _check_together(
-    matches: Mapping[ImageRecord, LabelMatch], read: Mapping[ImageRecord, _Reading], chosen: Collection[str]
+    matches: Mapping[ImageRecord, LabelMatch],
+    read: Mapping[ImageRecord, _Reading],
+    chosen: Collection[str],
+    is_several: bool,
 ) -> None:
     """Refuse labels that are clear one by one but not together, or that are in doubt with no other to settle it."""
     plain = {reading.paint for reading in read.values() if reading.paint and not reading.surrounds}
@@ -207,11 +208,23 @@ def _check_together(
                 f"label {matches[record].origin}: {reading.paint} surrounds it like a background: "
                 f"say which is the object, --label-class '#000000' or '{reading.paint}'"
             )
-    shown: dict[str, set[str]] = defaultdict(set)
+    named = {record.group for record, reading in read.items() if reading.label.instances}
     for record, reading in read.items():
-        shown[record.group] |= reading.classes
-        if not chosen and len(shown[record.group]) > 1:
-            raise _several_classes(matches[record], "its group's labels hold", shown[record.group])
+        if (
+            reading.white == "void"
+            and reading.label.instances
+            and not (chosen or is_several)
+            and all(map(is_value, reading.classes))
+        ):
+            raise UsageError(
+                f"label {matches[record].origin}: it holds several classes ({min(reading.classes)} and its highest "
+                "value), one of which may be void: choose with --label-class"
+            )
+        if is_several and record.group in named and reading.white == "object":
+            raise UsageError(
+                f"label {matches[record].origin} names no class, while other labels tell several apart: "
+                "give its object a class, or choose one with --label-class"
+            )
     whites = {reading.white: matches[record].origin for record, reading in read.items()}
     if "object" in whites and "void" in whites:
         raise UsageError(
@@ -223,7 +236,9 @@ def _check_together(
 def _is_photo_folder(folder: Path) -> bool:
     """Return whether a folder of a tool's export holds its copies of the photos, or its masks a second time."""
     if folder.name == "images":
-        return (folder.parent / "result.json").exists() or any(folder.parent.glob("annotations/instances_*.json"))
+        return any(
+            any(folder.parent.glob(each)) for each in ("result.json", "annotations/instances_*.json", "labels/**/*.txt")
+        )
     is_neighbour = folder.name != CLASS_MASKS and folder.name.startswith(("Segmentation", "JPEGImages"))
     return is_neighbour and (folder.parent / CLASS_MASKS).is_dir()
 
@@ -241,13 +256,11 @@ def _advice(match: LabelMatch, example: ImageRecord) -> str:
     return f"labels mirror the input, as {example.name}.png would"
 
 
-def _several_classes(match: LabelMatch, subject: str, keys: Collection[str]) -> UsageError:
-    listed = ", ".join(sorted(keys)[:8])
-    return UsageError(f"label {match.origin}: {subject} several classes ({listed}): choose with --label-class")
-
-
-def _named(instance: Instance) -> Instance:
-    return replace(instance, category="") if is_value(instance.category) else instance
+def _without_values(label: Label, match: LabelMatch) -> Label:
+    """A lone number or colour is no name, and a mask that has only such counts as a plain one."""
+    instances = [replace(each, category="") if is_value(each.category) else each for each in label.instances]
+    is_plain = not isinstance(match.content, Drawing) and not any(each.category for each in instances)
+    return replace(label, instances=() if is_plain else tuple(instances))
 
 
 def _fitted_shape(match: LabelMatch, record: ImageRecord, own: Shape) -> Shape:

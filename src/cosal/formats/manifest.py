@@ -35,6 +35,11 @@ class ImageRow:
     labelled: bool
     note: str | None
     details: Mapping[str, Any]
+    copies: Sequence[str] = ()
+    """These are the file names of the photos with the same content, which are not listed."""
+
+    def above(self, least: float) -> list[InstanceRow]:
+        return [each for each in self.instances if each.score >= least]
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,7 +28,7 @@ JPEG_DRIFT, OTHER_DRIFT = 0.002, 0.05
 class LabelMask(NamedTuple):
     mask: Mask
     instances: list[Instance]
-    """It has these only where a table names its classes."""
+    """A plain mask has none. Where no table names a class, its number or colour does."""
     classes: set[str]
     """It shows these as the object. A plain mask has none."""
     answered: set[str]
@@ -55,8 +55,7 @@ def read_mask(source: Source) -> Mask:
     """Return whatever is white, 1, any class number or colour, or not transparent. Black is background."""
     pixels = _read(source, ())
     if pixels.has_void():
-        void = pixels.level.min() if pixels.level.min() < 0 else pixels.level.max()
-        reason = f"it holds class numbers beside {void}, which may mean object or void: save it as 0 and 255"
+        reason = f"it holds class numbers beside {pixels.void[0]}, which may mean object or void: save it as 0 and 255"
         raise UnreadableImageError(source, reason)
     if pixels.is_grey and not pixels.is_deep and not pixels.lossy and (peak := int(pixels.level.max())) > 128:
         return pixels.level > 128 * peak // 255
@@ -64,7 +63,7 @@ def read_mask(source: Source) -> Mask:
 
 
 def read_label_mask(source: Source, chosen: Collection[str], table: ClassTable, may_be_inverted: bool) -> LabelMask:
-    """Return the classes whose keys are `chosen`, or else the only class.
+    """Return the classes whose keys are `chosen`, or else all.
 
     Unless it `may_be_inverted`, a black-and-white mask counts as it is, whatever is chosen.
     """
@@ -86,21 +85,29 @@ def read_label_mask(source: Source, chosen: Collection[str], table: ClassTable, 
         picked = [colour for colour in shown if class_key(names[colour][0]) != BACKGROUND]
     elif not wanted or (is_plain and not picked):
         picked = pixels.classes
-    if not wanted and len(picked) > 1:
+    has_void = not wanted and pixels.has_void()
+    if has_void:
+        picked = [colour for colour in picked if colour != pixels.void or not is_value(names[colour][0])]
+    mask = pixels.everything() if picked == pixels.classes else pixels.only(picked)
+    # Without names, only an exact map on black says what is a class and what is background.
+    are_values = not wanted and not is_named and len(picked) > 1
+    is_inexact = pixels.lossy or (pixels.is_grey and WHITE in picked and not pixels.is_deep)  # White may be void.
+    if are_values and (is_inexact or mask.all() or any(_is_backdrop(pixels.only([i]), pixels, i) for i in picked)):
         listed = ", ".join(names[colour][0] for colour in picked[:FEW_COLOURS])
         raise UnreadableImageError(source, f"it holds several classes ({listed}): choose with --label-class")
-    mask = pixels.everything() if picked == pixels.classes else pixels.only(picked)
-    paint = names[picked[0]][-1] if picked and not wanted and not is_named else None
+    paint = names[picked[0]][-1] if len(picked) == 1 and not wanted and not is_named else None
     surrounds = bool(paint) and _is_backdrop(mask, pixels, picked[0])
     # White and 1 are plain masks, and a colour without a number may be any brush.
-    classes = {names[colour][0] for colour in picked if not is_plain and not re.fullmatch("1|#.{6}", names[colour][0])}
+    classes = {names[colour][0] for colour in picked if not is_plain}
+    classes = {name for name in classes if len(picked) > 1 or has_void or not re.fullmatch("1|#.{6}", name)}
     answered = {name for name in wanted if any(_answers(pixels, colour, names[colour], {name}) for colour in picked)}
-    instances = [each for colour in picked if is_named for each in _instances(pixels.only([colour]), names[colour][0])]
+    apart = {colour: mask if len(picked) == 1 else pixels.only([colour]) for colour in picked if not is_plain}
+    instances = [each for colour, own in apart.items() for each in _instances(own, names[colour][0])]
     if is_plain:
         return LabelMask(
             mask, instances, classes, answered, "object" if WHITE in picked and not answered else None, paint, surrounds
         )
-    is_void = wanted and pixels.has_void() and max(pixels.classes) not in picked
+    is_void = pixels.has_void() and pixels.void not in picked
     return LabelMask(mask, instances, classes, answered, "void" if is_void else None, paint, surrounds)
 
 

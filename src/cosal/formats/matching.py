@@ -4,6 +4,7 @@ import filecmp
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
@@ -13,6 +14,8 @@ import numpy as np
 from cosal.core.errors import UsageError
 from cosal.core.records import Group, ImageRecord
 from cosal.core.types import Array, Source
+from cosal.formats.classes import ClassTable
+from cosal.formats.drawings import Drawing
 from cosal.formats.groups import IMAGE_SUFFIXES
 from cosal.formats.names import PHOTO_FOLDERS, absolute, folded
 from cosal.formats.photos import read_photo
@@ -29,6 +32,21 @@ PLAIN_FOLDER = re.compile(
 ROOTS = ("upload", "home", "users")  # What lies directly in these is a project's number or a user's name.
 
 NAME, FILE_NAME, STEM, BELOW_IMAGES, BASE_NAME, BASE_STEM, SLUG = range(7)
+
+
+@dataclass(frozen=True, eq=False)
+class LabelMatch:
+    """This is one label, with the photo that it names."""
+
+    record: ImageRecord | None
+    origin: str
+    """Messages call the label this."""
+    key: str
+    """It tells a COCO file's labels apart by their photos' file names, and is empty for other files."""
+    content: Source | Drawing = field(repr=False)
+    drawn_on: Path | None = None
+    """This is where its tool keeps the photo, if that file exists."""
+    table: ClassTable = field(default_factory=dict)
 
 
 class PhotoIndex:

@@ -75,6 +75,10 @@ def read_own_colours(source: Source) -> tuple[Image.Image, bytes | None]:
         return turned(plain.convert("RGBA"), orientation), profile
 
 
+def is_flat(pixels: Pixels) -> bool:
+    return bool((pixels[0] == pixels[0, 0]).all() and (pixels == pixels[0]).all())
+
+
 def _on_white(image: Image.Image) -> Image.Image:
     """Return the image as RGB, CMYK or grey, with anything transparent laid on white."""
     if not image.has_transparency_data:

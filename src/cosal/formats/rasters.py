@@ -23,6 +23,8 @@ class Maps(Format):
 
 
 class Masks(Format):
+    options = ("min_score",)
+
     def path(self, record: ImageRecord, context: Context) -> str:
         return f"masks/{record.name}.png"
 
@@ -31,7 +33,7 @@ class Masks(Format):
 
 
 class Cutouts(Format):
-    options = ("cutout_format", "background", "crop")
+    options = ("cutout_format", "background", "crop", "min_score")
 
     def path(self, record: ImageRecord, context: Context) -> str:
         return f"cutouts/{record.name}.{context.options.cutout_format}"
@@ -54,6 +56,8 @@ class Cutouts(Format):
 
 
 class Overlays(Format):
+    options = ("min_score",)
+
     def path(self, record: ImageRecord, context: Context) -> str:
         return f"overlays/{record.name}.jpg"
 

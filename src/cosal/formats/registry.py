@@ -3,6 +3,7 @@
 KINDS = {
     "maps": "rasters:Maps",
     "masks": "rasters:Masks",
+    "classes": "class_pngs:ClassPngs",
     "report": "report:Report",
     "cutouts": "rasters:Cutouts",
     "overlays": "rasters:Overlays",

@@ -2,18 +2,19 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from cosal.core.maps import reduced, to_jpeg
 from cosal.core.pictures import PREVIEW_SIDE, PREVIEW_SOURCE_SIDE, overlay
 from cosal.core.records import ImageRecord
 from cosal.formats.format import Context, Format, Marked, Rendering, as_text
-from cosal.formats.manifest import ImageRow, Run
+from cosal.formats.manifest import ImageRow, InstanceRow, Run
 
 MOST_CARDS = 10_000
 DOUBTFUL_BELOW = 0.6
+TYPICAL = 8
 
 
 class Report(Format):
@@ -47,9 +48,33 @@ class Report(Format):
         ranked = sorted((image for image in run.images if image.name in fragments), key=lambda image: image.confidence)
         groups: dict[str, list[ImageRow]] = defaultdict(list)
         for image in ranked[:MOST_CARDS]:
-            groups[image.group].append(image)
+            groups[image.category if context.is_discovered else image.group].append(image)
         template = Path(__file__).with_suffix(".html").read_text(encoding="utf-8")
         page = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(template)
-        return as_text(
-            page.render(run=run, groups=groups, fragments=fragments, most=MOST_CARDS, doubtful=DOUBTFUL_BELOW)
-        )
+        kinds = _inventory(ranked) if context.is_discovered else {}
+        if kinds:
+            groups = {name: groups[name] for name in (*kinds, "") if name in groups}
+        shown = {"groups": groups, "kinds": kinds, "fragments": fragments, "names_classes": len(context.categories) > 1}
+        return as_text(page.render(run=run, most=MOST_CARDS, doubtful=DOUBTFUL_BELOW, **shown))
+
+
+class Kind(NamedTuple):
+    photos: int
+    objects: int
+    typical: list[tuple[ImageRow, InstanceRow]]
+
+
+def _inventory(images: Sequence[ImageRow]) -> dict[str, Kind]:
+    """Return the kinds, commonest first. The typical objects are sure, large enough to see, and one a photo."""
+    found: dict[str, list[tuple[ImageRow, InstanceRow]]] = defaultdict(list)
+    for image in images:
+        for each in image.instances:
+            found[each.category].append((image, each))
+    kinds = {}
+    for name, objects in found.items():
+        objects.sort(key=lambda pair: -pair[1].score * (pair[1].area / pair[0].width / pair[0].height) ** 0.1)
+        best: dict[str, tuple[ImageRow, InstanceRow]] = {}
+        for image, each in objects:
+            best.setdefault(image.name, (image, each))
+        kinds[name] = Kind(len(best), len(objects), list(best.values())[:TYPICAL])
+    return dict(sorted(kinds.items(), key=lambda pair: -pair[1].photos))

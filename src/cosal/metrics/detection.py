@@ -21,8 +21,8 @@ MOST_FOR_AP = 100  # COCO's AP takes so many instances of a photo and class.
 class Comparison(NamedTuple):
     """A comparison holds what a run found in one photo, and what is there."""
 
-    category: str
-    """The run looked for this class."""
+    sought: Sequence[str]
+    """The run looked for these classes."""
     found: Sequence[Instance]
     truth: Sequence[TrueObject]
     pixels: int
@@ -52,7 +52,7 @@ class InstanceEvaluation:
 
 def score_instances(photos: Sequence[Comparison], true_classes: Sequence[str]) -> InstanceEvaluation:
     """Score each photo on the classes that the run looked for in it."""
-    sought = [{class_key(name) for name in (each.category, *(i.category for i in each.found))} for each in photos]
+    sought = [{class_key(name) for name in (*each.sought, *(i.category for i in each.found))} for each in photos]
     ignores_classes = set(map(class_key, true_classes)).isdisjoint(set().union(*sought))
     numbers = {key: 0 if ignores_classes else number for number, key in enumerate(sorted(set().union(*sought)))}
     found, truth = [], []

@@ -21,7 +21,7 @@ def graph_path(definition: Definition) -> Path:
 
 class GraphNetwork:
     def __init__(self, definition: Definition, threads: int = 1) -> None:
-        runtime, path = import_runtime(), graph_path(definition)
+        self.name, runtime, path = definition.name, import_runtime(), graph_path(definition)
         wanted = set(json.loads(path.with_suffix(".json").read_bytes()))
         weights = quantize(definition.weights()) if definition.quantized else definition.weights()
         values = {name: runtime.OrtValue.ortvalue_from_numpy(array) for name, array in weights if name in wanted}

@@ -116,10 +116,8 @@ class Corrections:
                 after = before
                 if before is None or (mask != old).any():  # An unchanged label keeps its file and its instances.
                     label: Label | Mask = mask
-                    if before and before.has_names:
-                        label = with_classes_of(
-                            mask, unpacked(record, before, True, self._ledger.blob).result.instances
-                        )
+                    if shown.has_names:
+                        label = with_classes_of(mask, unpacked(record, shown, True, self._ledger.blob).result.instances)
                     packed = packed_label(label, record, shown.shape)
                     file = hashlib.sha256(packed.blobs[packed.result.mask]).hexdigest()
                     after = replace(self._ledger.store(packed), label_digest=file)
@@ -146,8 +144,10 @@ class Corrections:
         """Return the photos that have results. A labelled photo's mask is its label, wherever that came from."""
 
         def attach(record: StoredRecord) -> StoredRecord:
-            found = record.labelled
-            return replace(record, label=Label(self._ledger.blob(found.mask), bool(found.box))) if found else record
+            if not (found := record.labelled):
+                return record
+            instances = self._folder.marked(record).result.instances if found.has_names else ()
+            return replace(record, label=Label(self._ledger.blob(found.mask), bool(found.box), tuple(instances)))
 
         with self._lock:
             members = (self._folder.records[name] for name, record in self.records.items() if record.group == group)

@@ -13,9 +13,10 @@ from cosal.core.records import Group, ImageRecord
 from cosal.formats.changes import check_unchanged
 from cosal.review.drafts import Draft
 from cosal.runs.methods import DEFAULT_METHOD, LoadedMethod
-from cosal.runs.pipeline import Encoded, Failure, Pipeline, Task, at_full_size
+from cosal.runs.pipeline import Failure, Pipeline, Task, at_full_size
 from cosal.runs.plan import Plan
 from cosal.runs.records import Packed
+from cosal.runs.sample import Encoded
 
 FINISHED_AT_ONCE = 1_000_000  # In pixels. Larger photos are left as drafts.
 ENCODINGS = 200  # So many are remembered, in about 350 MB.
@@ -39,7 +40,8 @@ class Predictor:
                 check_unchanged(record)
         loaded, pipeline = self._pipeline(method)
         records = {record.name: self._for_method(record, method) for record in group.records}
-        task = Task(Group(group.name, tuple(records.values())), [records[name] for name in names])
+        is_search = self._is_search(group, loaded)
+        task = Task(Group(group.name, tuple(records.values()), is_search), [records[name] for name in names])
         loaded.check([task.group])
 
         def take(record: ImageRecord, prediction: Prediction, encoded: Encoded) -> Packed | Draft:
@@ -64,6 +66,19 @@ class Predictor:
             raise found.error
         return found.finish() if isinstance(found, Draft) else found
 
+    def _is_search(self, group: Group, method: LoadedMethod) -> bool:
+        """Return whether the run has several classes, and refuse if the group's labels would bring only some back."""
+        plan = self._plan
+        if len(plan.classes) < 2 and not plan.is_discovered:
+            return False
+        labelled = {name for each in group.records if each.label for name in each.label.categories}
+        if not (method.settings.learns_classes and plan.classes and labelled >= set(plan.classes)):
+            raise UsageError(
+                "This run has classes that the group's labels do not show. Your corrections are saved: "
+                "repeat the run's command, and it learns from them."
+            )
+        return True
+
     def _for_method(self, record: ImageRecord, method: str) -> ImageRecord:
         return record if method == self._plan.method else replace(record, proposals={})
 
@@ -72,5 +87,5 @@ class Predictor:
             if method not in self._pipelines:
                 settings = self._plan.settings if method == self._plan.method else {}
                 loaded = LoadedMethod(method, device=self._device, weights=self._weights, **settings)
-                self._pipelines[method] = loaded, Pipeline(loaded.method, remembered=ENCODINGS)
+                self._pipelines[method] = loaded, loaded.pipeline(remembered=ENCODINGS)
             return self._pipelines[method]

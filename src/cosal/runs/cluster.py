@@ -17,7 +17,8 @@ from cosal.core.records import Group, ImageRecord
 from cosal.core.workers import Workers
 from cosal.formats.names import absolute
 from cosal.runs.methods import LoadedMethod
-from cosal.runs.pipeline import Deliver, Failure, Fitted, Pipeline, Task, sample_of
+from cosal.runs.pipeline import Deliver, Failure, Fitted, Pipeline, Task
+from cosal.runs.sample import sample_of
 
 BATCH = 64  # Photos a task: about three seconds, which dwarfs the cost of scheduling it.
 RETRIES = 5
@@ -76,17 +77,16 @@ class Cluster:
 
         given = lru_cache(1)(self._ray.put)
         for task in tasks:
-            if task.fitted or (self._sample_size and len(task.wanted) > 2 * self._sample_size):
+            sample = replace(task.group, records=() if task.fitted else tuple(sample_of(task.group, self._sample_size)))
+            if task.fitted or (self._sample_size and len(task.wanted) > max(2 * len(sample.records), BATCH)):
                 yield from send(small)
                 small = []
-                sample = Group(task.group.name, tuple(sample_of(task.group, self._sample_size)))
-                fitted = given(task.fitted) if task.fitted else self._fit.remote(self._recipe, sample)
+                fitting = replace(task, group=sample, wanted=())
+                fitted = given(task.fitted) if task.fitted else self._fit.remote(self._recipe, fitting)
                 for start in range(0, len(task.wanted), BATCH):
                     yield from send([Task(Group(sample.name, ()), task.wanted[start : start + BATCH])], fitted)
             else:
-                small.append(
-                    replace(task, group=Group(task.group.name, tuple(sample_of(task.group, self._sample_size))))
-                )
+                small.append(replace(task, group=sample))
                 if sum(len(each.group.records) for each in small) >= BATCH:
                     yield from send(small)
                     small = []
@@ -124,11 +124,11 @@ def _connect(address: str) -> Any:
 def _pipeline(recipe: _Recipe) -> Pipeline:
     """Ray keeps its workers alive between tasks, so each loads the networks once."""
     detector = LoadedMethod(recipe.method, device=recipe.device, weights=recipe.weights, **json.loads(recipe.settings))
-    return Pipeline(detector.method, workers=Workers(count=recipe.cores))
+    return detector.pipeline(workers=Workers(count=recipe.cores))
 
 
-def _fit(recipe: _Recipe, sample: Group) -> Fitted:
-    fitted, failures = _pipeline(recipe).fit(sample)
+def _fit(recipe: _Recipe, task: Task) -> Fitted:
+    fitted, failures = _pipeline(recipe).fit(task)
     _refuse_unseen(failures)
     return fitted
 

@@ -1,6 +1,7 @@
 """Keep the files of a run's folder in step with its stored results."""
 
 import errno
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -82,11 +83,13 @@ class Exporter:
         """Give a split to each photo that a trainer gets and that has none yet."""
         folder, plan = self._folder, self._folder.plan
         is_needed = any(FORMATS[kind].needs_splits for kind in plan.exports.kinds)
-        records = list(filter(_can_train, filter(folder.has_result, folder.in_order()))) if is_needed else []
+        records = [
+            each for each in folder.in_order() if is_needed and folder.has_result(each) and _can_train(each, plan)
+        ]
         if not all(record.assigned_split for record in records):
             signatures = list(Workers(progress).map("splitting", _signature, records))
             candidates = [
-                Candidate(record.category, record.digest or "", signature, record.split, record.assigned_split)
+                Candidate(record.main_category, record.digest or "", signature, record.split, record.assigned_split)
                 for record, signature in zip(records, signatures, strict=True)
             ]
             splits = assign_splits(candidates, plan.exports.options.split)
@@ -154,7 +157,10 @@ class Exporter:
 
     def run(self) -> Run:
         plan, records = self._folder.plan, list(filter(self._folder.is_finished, self._folder.in_order()))
-        images = [record.row() for record in records if record.result]
+        copies: dict[str | None, list[str]] = defaultdict(list)
+        for record in records:
+            copies[record.digest] += [record.file_name] * record.is_copy
+        images = [record.row(copies[record.digest]) for record in records if record.result and not record.is_copy]
         skipped = list(dict.fromkeys(filter(None, map(self.skipped, records))))
         return Run(plan.method, plan.settings, images, skipped, len(records) == len(plan.names))
 
@@ -186,7 +192,15 @@ class Exporter:
         return run
 
     def warnings(self, run: Run) -> list[str]:
-        return [text for kind in self._folder.plan.exports.kinds for text in FORMATS[kind].warnings(run, self.context)]
+        plan = self._folder.plan
+        warnings = [text for kind in plan.exports.kinds for text in FORMATS[kind].warnings(run, self.context)]
+        data_sets = [kind for kind in plan.exports.kinds if FORMATS[kind].is_data_set]
+        if data_sets and not (plan.classes or plan.is_discovered) and len({each.category for each in run.images}) > 1:
+            warnings.append(
+                f"{', '.join(data_sets)}: each photo has only its own folder's class, so the other classes' objects "
+                "in it are left out and would train as background: --all-classes marks them too"
+            )
+        return warnings
 
     def _completed(self, name: str, kind: str, rendering: Rendering) -> Rendering:
         """Mend a failed rendering with the earlier file that it can reuse, if there is one."""
@@ -198,15 +212,19 @@ class Exporter:
 
     def _context(self, plan: Plan, records: Iterable[StoredRecord]) -> Context:
         splits = {
-            record.name: record.assigned_split for record in records if record.assigned_split and _can_train(record)
+            record.name: record.assigned_split
+            for record in records
+            if record.assigned_split and _can_train(record, plan)
         }
         categories = {name: number for number, name in enumerate(plan.categories)}
-        return Context(self._folder.root.resolve(), plan.exports.options, categories, splits)
+        return Context(self._folder.root.resolve(), plan.exports.options, categories, splits, plan.is_discovered)
 
 
-def _can_train(record: StoredRecord) -> bool:
-    """Return whether a trainer gets a photo. One that only the model called empty would train as background."""
-    return bool(record.labelled or (record.predicted and record.predicted.box))
+def _can_train(record: StoredRecord, plan: Plan) -> bool:
+    """Return whether a trainer gets a photo. What the model missed or `min_score` drops would train as background."""
+    found = record.predicted.instances if record.predicted else ()
+    is_whole = found and all(each.score >= plan.exports.options.min_score for each in found)
+    return bool(record.labelled or is_whole) and not record.is_copy
 
 
 def _split_rule(plan: Plan, records: Iterable[StoredRecord]) -> object:

@@ -138,12 +138,13 @@ class RunFolder:
             result = self.marked(record).result
             return replace(record, label=Label(result.mask_png, result.present, tuple(result.instances)))
 
-        groups = with_label_categories(grouped(list(map(with_names, self.in_order()))))
+        # Where classes are sought by name, labels do not rename them.
+        groups = with_label_categories(grouped([] if self.plan.classes else list(map(with_names, self.in_order()))))
         with self.ledger.transaction():
             for record in (record for group in groups for record in group.records):
                 if record.category != self.records[record.name].category:
                     self.update(record.name, category=record.category)
-            self.ledger.set_plan(replace(self.plan, categories=categories_of(self.records.values())))
+            self.ledger.set_plan(replace(self.plan, categories=categories_of(self.records.values(), self.plan.classes)))
 
     def marked(self, record: StoredRecord) -> Marked:
         assert record.result

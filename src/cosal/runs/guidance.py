@@ -8,9 +8,12 @@ from pathlib import Path
 from cosal.core.errors import UsageError
 from cosal.core.records import Group
 from cosal.core.types import Source
+from cosal.formats.examples import Examples, read_examples
 from cosal.formats.groups import Skip, with_proposals
 from cosal.formats.labels import Labels, with_labels
 from cosal.formats.layout import holds_outputs
+from cosal.runs.pipeline import Fitted
+from cosal.runs.search import Search
 
 Photos = str | PathLike[str] | Sequence[Source]
 Proposals = Mapping[str, Photos]
@@ -21,9 +24,18 @@ class Guidance:
     labels: Labels | None = None
     label_class: Collection[str] = ()
     proposals: Proposals | None = None
+    example: Examples = ()
+    all_classes: bool = False
+    discover: bool = False
+
+    def search(self, model: Fitted | None = None) -> Search:
+        return Search(model, read_examples(self.example), self.all_classes, self.discover)
 
     def paths(self) -> set[Path]:
-        named = [self.labels, *(self.proposals or {}).values()]
+        examples = self.example.values() if isinstance(self.example, Mapping) else self.example
+        examples = [examples] if isinstance(examples, str | PathLike) else examples
+        folders = [each for each in examples if isinstance(each, str | PathLike) and Path(each).is_dir()]
+        named = [self.labels, *(self.proposals or {}).values(), *folders]
         return {Path(each).resolve() for each in named if isinstance(each, str | PathLike)}
 
     def skip(self) -> Skip:

@@ -1,6 +1,6 @@
 """A history is the list of steps that a review took on one photo's label, or on one group's predictions."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from cosal.runs.records import StoredResult
@@ -47,6 +47,13 @@ class History:
         assert self.last
         step = replace(self.last, after={**self.last.after, **after})
         return replace(self, steps=(*self.steps[: self.position - 1], step, *self.steps[self.position :]))
+
+    def with_each(self, change: Callable[[StoredResult | None], StoredResult | None]) -> History:
+        def changed(results: Results) -> Results:
+            return {name: change(each) for name, each in results.items()}
+
+        steps = (replace(step, before=changed(step.before), after=changed(step.after)) for step in self.steps)
+        return replace(self, steps=tuple(steps))
 
     def results(self) -> Iterator[StoredResult]:
         for step in self.steps:

@@ -16,6 +16,7 @@ from cosal.formats.layout import FOLDERS, LABELS, STATE, holds_outputs
 from cosal.runs.folder import RunFolder
 from cosal.runs.guidance import Guidance
 from cosal.runs.label_files import LabelSurvey
+from cosal.runs.methods import LoadedMethod
 from cosal.runs.plan import grouped
 from cosal.runs.records import Packed, StoredRecord
 from cosal.runs.results import labelled_result
@@ -69,6 +70,8 @@ def adopt_label_files(folder: RunFolder) -> None:
     if unmarked := [records[name].given for name in gone if not records[name].predicted]:
         raise UsageError(f"the label of {unmarked[0]} has gone since the run: repeat the run's command first")
     read = labels.read(new)
+    method = LoadedMethod()  # It loads nothing unless a label has boxes.
+    read = {name: method.outlined(records[name], label) for name, label in read.items()}
     labels.store()
     with ledger.transaction():
         for name in gone:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from cosal.core.errors import UnreadableImageError
 from cosal.core.extras import require
+from cosal.core.records import Group
 from cosal.core.workers import Progress, Workers, ignore_progress
 from cosal.formats.changes import check_unchanged, has_its_stamp
 from cosal.formats.manifest import ImageRow, Skipped
@@ -21,9 +22,10 @@ from cosal.runs.guidance import Guidance
 from cosal.runs.inputs import adopt_label_files, find_inputs, with_all_labels
 from cosal.runs.marking import Marking, OnSkip
 from cosal.runs.methods import LoadedMethod
-from cosal.runs.pipeline import Fitted, Pipeline
+from cosal.runs.pipeline import Fitted
 from cosal.runs.plan import Plan, categories_of, check_continues, fingerprint, grouped
 from cosal.runs.records import StoredRecord
+from cosal.runs.renaming import rename_kinds
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Summary:
     kept: Sequence[Path]
     """These outputs were due to change, and were left alone because someone has changed them."""
     warnings: Sequence[str]
+    classes: Sequence[str] = ()
+    """These were looked for in every photo, or discovered."""
 
 
 @dataclass(frozen=True)
@@ -61,14 +65,19 @@ def run(
     """Mark every photo below `inputs`. Whatever is wrong with the call is raised before anything is written."""
     if cluster is not None:
         require("cluster", "--cluster")
-    found = find_inputs(inputs, root, guidance)
+    search, found = guidance.search(fitted), find_inputs(inputs, root, guidance)
     with open_folder(root) as folder:
         exporter = Exporter(folder)
         exports = exporter.exports_in_use().adding(request.save, request.options)
         records, labels = with_all_labels(found, inputs, folder, guidance, request.progress)
-        groups, settings = grouped(records), method.settings.model_dump(mode="json")
-        method.check(grouped([record for record in records if not record.is_unreachable]) or groups)
-        recipe = [version("cosal"), weights_digest(), method.name, settings, fitted and fitted.digest]
+        search = search.for_labels(grouped(records), are_joined=bool(guidance.label_class))
+        classes, groups = search.classes(grouped(records)), search.attach(grouped(records))
+        attached = {record.name: cast(StoredRecord, record) for group in groups for record in group.records}
+        records, settings = [attached[record.name] for record in records], method.settings.model_dump(mode="json")
+        method.check(grouped([record for record in records if not record.is_unreachable]) or groups, search)
+        recipe = [version("cosal"), weights_digest(), method.name, settings, *search.recipe()]
+        if search.learns:  # Then every photo has a say in every result.
+            recipe += [classes, fingerprint(Group("", tuple(records)), None)]
         plan = Plan(
             method.name,
             settings,
@@ -77,15 +86,17 @@ def run(
             root.resolve(),
             tuple(record.name for record in records),
             {group.name: fingerprint(group, recipe) for group in groups},
-            categories_of(records),
+            categories_of(records, classes),
             tuple(guidance.label_class),
+            classes=classes,
+            is_discovered=search.discover,
         )
         if folder.holds_run:
             check_continues(plan, records, folder.plan, folder.records.values(), root)
         exporter.check(plan, records)
         engine: Any = None
         if cluster is None:
-            engine = Pipeline(method.method, request.progress) if due_groups(plan, records) else None
+            engine = method.pipeline(request.progress) if due_groups(plan, records) else None
         else:
             from cosal.runs.cluster import Cluster
 
@@ -96,7 +107,8 @@ def run(
         marking = Marking(
             folder, exporter, records, {name: each.binding.digest for name, each in labels.labels.items()}
         )
-        marked = marking.run(engine, fitted, method.learns_from_labels and not fitted, request.progress, on_skip)
+        labels_teach = method.learns_from_labels and (search.learns or not fitted)
+        marked = marking.run(engine, search, labels_teach, request.progress, on_skip)
         if marked:
             folder.ledger.drop_unused_blobs()
         folder.name_classes()
@@ -109,6 +121,14 @@ def export(root: Path, request: Request) -> Summary:
     """Add formats to a finished run, from its stored results and the labels in its folder."""
     with open_folder(root, must_hold_run=True) as folder:
         folder.check_complete()
+        return export_from(folder, Exporter(folder), request)
+
+
+def rename(root: Path, names: Mapping[str, str], request: Request) -> Summary:
+    """Rename or merge a finished run's kinds, and bring its formats up to date."""
+    with open_folder(root, must_hold_run=True) as folder:
+        folder.check_complete()
+        rename_kinds(folder, names)
         return export_from(folder, Exporter(folder), request)
 
 
@@ -143,4 +163,6 @@ def _finish(folder: RunFolder, exporter: Exporter, request: Request, changed: Se
     for photo in skipped:
         request.on_skip(photo)
     kept = [folder.root / path for path in folder.ledger.files.kept]
-    return Summary(len(folder.plan.fingerprints), done.images, skipped, 0, 0, kept, exporter.warnings(done))
+    plan = folder.plan
+    classes = plan.categories if plan.is_discovered else plan.classes
+    return Summary(len(plan.fingerprints), done.images, skipped, 0, 0, kept, exporter.warnings(done), classes)

@@ -14,8 +14,9 @@ from cosal.core.records import ImageRecord, Label
 from cosal.core.workers import Workers
 from cosal.formats.drawings import Drawing
 from cosal.formats.images import content_digest
-from cosal.formats.labels import LabelMatch, LabelReader, label_files
+from cosal.formats.labels import LabelReader, label_files
 from cosal.formats.layout import CORRECTIONS, LABELS
+from cosal.formats.matching import LabelMatch
 from cosal.runs.label_writing import follow_renames, pixels_digest
 from cosal.runs.ledger import Binding, Ledger
 from cosal.runs.plan import grouped

@@ -15,9 +15,10 @@ from cosal.formats.manifest import Skipped
 from cosal.runs.exporter import Exporter
 from cosal.runs.folder import RunFolder
 from cosal.runs.inputs import packed_label
-from cosal.runs.pipeline import Failure, Fitted, Task
+from cosal.runs.pipeline import Failure
 from cosal.runs.plan import grouped
 from cosal.runs.records import Fault, Packed, StoredRecord, unpacked
+from cosal.runs.search import Search
 
 ALL_PHOTOS = "photos"
 """A run reports its overall progress under this stage."""
@@ -54,16 +55,15 @@ class Marking:
         self._folder, self._exporter, self._label_digests = folder, exporter, label_digests
         self._records = {record.name: record for record in records if not record.is_unreachable}
 
-    def run(self, engine: Any, fitted: Fitted | None, labels_teach: bool, progress: Progress, on_skip: OnSkip) -> int:
+    def run(self, engine: Any, search: Search, labels_teach: bool, progress: Progress, on_skip: OnSkip) -> int:
         """Return the number of photos that it took on."""
-        folder, exporter, tasks = self._folder, self._exporter, []
+        folder, exporter = self._folder, self._exporter
         # Where a label has no say in the prediction, its photo gets one too, for a review to return to.
         records = [
-            each if labels_teach or not each.label else replace(each, label=None) for each in self._records.values()
+            each if labels_teach or not each.label or each.label.has_boxes else replace(each, label=None)
+            for each in self._records.values()
         ]
-        for group in grouped(records):
-            if wanted := [record for record in group.records if folder.is_due(folder.records[record.name])]:
-                tasks.append(Task(group, wanted, fitted))
+        tasks = search.tasks(grouped(records), lambda record: folder.is_due(folder.records[record.name]))
         for name in self._records:  # The same label may now come from another file.
             label, digest = folder.records[name].labelled, self._label_digests.get(name)
             if label and label.label_digest != digest:
@@ -71,7 +71,7 @@ class Marking:
         wanted = [record for task in tasks for record in task.wanted]
         if not wanted:
             return 0
-        kinds = tuple(kind for kind in folder.plan.exports.kinds if not FORMATS[kind].needs_splits)
+        kinds = tuple(kind for kind in folder.plan.exports.kinds if not FORMATS[kind].needs_all_photos)
         exporter.publish()  # If this run is killed, no summary still describes an earlier one.
         progress(ALL_PHOTOS, 0, len(wanted))
         try:

@@ -13,13 +13,17 @@ from cosal.consensus.settings import ConsensusSettings
 from cosal.core.errors import UsageError, validating
 from cosal.core.extras import Extra, require
 from cosal.core.method import Method, Settings
-from cosal.core.records import Group
+from cosal.core.records import Group, ImageRecord, Label
 from cosal.core.types import Array
+from cosal.core.workers import Progress, ignore_progress
+from cosal.formats.photos import read_photo
 from cosal.networks.placement import Placement, checked_device, choose_device
 from cosal.papers.baselines.settings import BaselineSettings, DffSettings, FusionSettings
 from cosal.papers.fass.settings import FassSettings
 from cosal.papers.saef.settings import SaefSettings
 from cosal.papers.stcnn.settings import StcnnSettings
+from cosal.runs.pipeline import Pipeline
+from cosal.runs.search import Search
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,7 @@ class Registered:
         return resolve_name(self.storage or "")(arrays)
 
 
+BOXES_SIDE = 2048  # A photo is read at this size for outlining its label's boxes.
 DEFAULT_METHOD = "consensus"
 METHODS = {
     "consensus": Registered(
@@ -93,8 +98,27 @@ class LoadedMethod:
     def method(self) -> Method[Any, Any]:
         return resolve_name(METHODS[self.name].implementation)(self.settings, self.placement)
 
-    def check(self, groups: Sequence[Group]) -> None:
+    def pipeline(self, progress: Progress = ignore_progress, **options: Any) -> Pipeline:
+        return Pipeline(self.method, self.outlined, progress, **options)
+
+    def outlined(self, record: ImageRecord, label: Label) -> Label:
+        """Return a photo's label with its bare boxes outlined, which the default method does for all."""
+        if not label.has_boxes:
+            return label
+        return self._default_method.outline(read_photo(record.source, BOXES_SIDE).pixels, label)
+
+    @cached_property
+    def _default_method(self) -> Any:
+        is_own = self.name == DEFAULT_METHOD
+        return self.method if is_own else LoadedMethod(device=self.device, weights=self.weights).method
+
+    def check(self, groups: Sequence[Group], search: Search = Search()) -> None:  # noqa: B008 (it is frozen)
         """Refuse what would fail later."""
+        if search.learns and not self.settings.learns_classes:
+            advice = "choose among the labels' classes with --label-class, or " * search.by_labels
+            raise UsageError(
+                f"{self.name} finds one object a folder, not several classes: {advice}use {DEFAULT_METHOD}"
+            )
         limit = self.settings.largest_group
         self.settings.check_proposals(list(groups[0].records[0].proposals))
         for group in groups:

@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor
 from contextlib import contextmanager
@@ -14,17 +15,17 @@ import numpy as np
 
 from cosal.core.errors import CosalError, UnreadableImageError
 from cosal.core.maps import reduced, resize
-from cosal.core.method import Method, Photo, Prediction, labelled_first
+from cosal.core.method import Hints, Method, Photo, Prediction
 from cosal.core.pictures import PREVIEW_SIDE, PREVIEW_SOURCE_SIDE
-from cosal.core.records import Group, ImageRecord
+from cosal.core.records import Group, ImageRecord, Label
 from cosal.core.result import Result
 from cosal.core.types import Map, Mask, Pixels, Shape, Source
 from cosal.core.workers import FULL_SIZE_PIXELS, Progress, Workers, ahead, ignore_progress
 from cosal.formats.changes import check_unchanged
-from cosal.formats.images import content_digest
 from cosal.formats.masks import read_map
-from cosal.formats.photos import read_photo
+from cosal.formats.photos import is_flat, read_photo
 from cosal.runs.results import full_size_result, labelled_result
+from cosal.runs.sample import Encoded, Sample, sample_of
 
 SMALL_GROUP = 8  # Such groups are fitted side by side, on one core each.
 
@@ -65,20 +66,11 @@ class Task:
     """These are the photos to mark."""
     fitted: Fitted | None = None
     """If given, this model serves in place of one fitted on the group."""
+    known: Fitted | None = None
+    """This model's classes join those that are learned."""
+    discover: bool = False
 
 
-@dataclass(frozen=True)
-class Encoded:
-    shape: Shape
-    has_alpha: bool
-    working_shape: Shape
-    preview: Pixels | None
-    digest: bytes
-    encoding: Any
-    """It is None for a photo of one flat colour, which shows no object."""
-
-
-Sample = dict[ImageRecord, Encoded | Exception]
 Fit = tuple[Task, Sample, Fitted | Exception]
 type Take[Delivered] = Callable[[ImageRecord, Prediction, Encoded], Delivered]
 
@@ -87,21 +79,26 @@ class Pipeline:
     def __init__(
         self,
         method: Method[Any, Any],
+        outline: Callable[[ImageRecord, Label], Label],
         progress: Progress = ignore_progress,
         workers: Workers | None = None,
         remembered: int = 0,
     ) -> None:
-        """Prepare a pipeline that keeps the encodings of `remembered` files for later calls."""
+        """Prepare a pipeline that keeps the encodings of `remembered` files for later calls.
+
+        `outline` turns a label's bare boxes into masks.
+        """
+        self._outline = outline
         self.method, self.progress, self.workers = method, progress, workers or Workers()
         self._encode: Any = lru_cache(remembered)(self._read_and_encode)
 
-    def fit(self, group: Group) -> tuple[Fitted, list[Failure]]:
-        """Return a group's model, and the photos of its sample that could not be read."""
-        with self._fitting([Task(group, ())]) as (_, models):
+    def fit(self, task: Task) -> tuple[Fitted, list[Failure]]:
+        """Return a task's model, and the photos of its sample that could not be read."""
+        with self._fitting([task]) as (_, models):
             _, sample, fitted = next(models)
         if isinstance(fitted, Exception):
             raise fitted
-        return fitted, [Failure(record, each) for record, each in sample.items() if isinstance(each, Exception)]
+        return fitted, [Failure(record, each) for record, each in sample.photos.items() if isinstance(each, Exception)]
 
     def run[Delivered](self, tasks: Sequence[Task], deliver: Deliver[Delivered]) -> Generator[Delivered | Failure]:
         """Yield one outcome for each wanted photo, in order. A group that fails does not stop the others."""
@@ -118,13 +115,14 @@ class Pipeline:
                 return Failure(record, error)
 
         with self._fitting(tasks) as (pool, models):
-            items = ((each, sample.pop(each, None), fitted) for task, sample, fitted in models for each in task.wanted)
+            items = ((each, sample.take(each), fitted) for task, sample, fitted in models for each in task.wanted)
             yield from ahead(pool, finish, items, 3 * self.workers.count)
 
     def encode(self, record: ImageRecord) -> Encoded | Exception:
-        encoded: Encoded | Exception
+        encoded: Any
         try:
             encoded = self._encode(record.source, *record.proposals.items())
+            encoded = replace(encoded, label=record.label and self._outline(record, record.label))
         except Exception as error:
             encoded = error
         try:
@@ -147,20 +145,21 @@ class Pipeline:
             self.progress(stage, done, total)
 
         def is_small(sample: Sample) -> bool:
-            return len(sample) <= SMALL_GROUP and size is not None
+            return len(sample.photos) <= SMALL_GROUP and size is not None
 
         def gather(encodings: Iterator[Encoded | Exception]) -> Iterator[tuple[Task, Sample]]:
             for task, records in zip(tasks, samples, strict=True):
-                sample: Sample = {}
+                sample = Sample(task.group.is_search)
                 for record, encoded in zip(records, islice(encodings, len(records)), strict=True):
-                    sample[record] = encoded
-                    self.progress("reading", len(sample), len(records))
+                    sample.add(record, encoded)
+                    self.progress("reading", len(sample.photos), len(records))
                 yield task, sample
 
         def fit(gathered: tuple[Task, Sample]) -> Fit:
             task, sample = gathered
+            workers = Workers(report, 1 if is_small(sample) else cores)
             try:
-                return task, sample, task.fitted or self._fit(sample, Workers(report, 1 if is_small(sample) else cores))
+                return task, sample, task.fitted or self._fit(task, sample, workers)
             except Exception as error:
                 return task, sample, error
 
@@ -178,24 +177,26 @@ class Pipeline:
         pixels, shape, has_alpha = read_photo(source, side, self.method.settings.least_short_side)
         working_shape = pixels.shape[0], pixels.shape[1]
         photo = Photo(pixels, {name: _read_proposal(each, working_shape) for name, each in proposals})
-        encoding = None if _is_flat(pixels) else self.method.encode(photo)
+        encoding = None if is_flat(pixels) else self.method.encode(photo)
         preview = reduced(pixels, PREVIEW_SIDE) if max(working_shape) <= side == PREVIEW_SOURCE_SIDE else None
         return Encoded(shape, has_alpha, working_shape, preview, photo.digest, encoding)
 
-    def _fit(self, sample: Sample, workers: Workers) -> Fitted:
+    def _fit(self, task: Task, sample: Sample, workers: Workers) -> Fitted:
         # Going by content makes the result independent of order and names, and counts a duplicate once.
-        usable = {
-            record: each for record, each in sample.items() if isinstance(each, Encoded) and each.encoding is not None
-        }
-        distinct = {each.digest: each.encoding for each in usable.values()}
-        places = {digest: place for place, digest in enumerate(sorted(distinct))}
-        drawn = [
-            (record.label, places[each.digest], each.working_shape) for record, each in usable.items() if record.label
-        ]
-        drawn.sort(key=lambda each: each[0].png)
-        labels: dict[int, Mask] = {place: label.mask(shape) for label, place, shape in drawn}
-        encodings = [distinct[digest] for digest in places]
-        return Fitted(self.method.fit(encodings, dict(sorted(labels.items())), workers) if encodings else None)
+        photos = sample.photos.items()
+        usable = {record: each for record, each in photos if isinstance(each, Encoded) and each.encoding is not None}
+        distinct = dict(sorted({each.digest: each for each in usable.values()}.items()))
+        places = {digest: place for place, digest in enumerate(distinct)}
+        labels, filed_under, by_class = {}, defaultdict[int, set[str]](set), task.group.is_search
+        for record, each in sorted(usable.items(), key=lambda pair: pair[1].label.png if pair[1].label else b""):
+            if each.label:
+                is_plain = by_class and not record.is_mixed
+                labels[places[each.digest]] = each.label.named(record.category) if is_plain else each.label
+            filed_under[places[each.digest]].update(record.filed_under)
+        filed = {place: names for place, names in sorted(filed_under.items()) if names}
+        hints = Hints(dict(sorted(labels.items())), by_class, filed, task.discover)
+        model = self.method.fit(sample.encodings(list(distinct.values())), hints, workers) if distinct else None
+        return Fitted(task.known.model.joined(*filter(None, [model])) if task.known else model)
 
     def _finish[Delivered](
         self, record: ImageRecord, encoded: Encoded | Exception, fitted: Fitted | Exception, take: Take[Delivered]
@@ -206,7 +207,8 @@ class Pipeline:
             return Failure(record, fitted)
         shared = getattr(fitted.model, "details", {})
         is_blank = record.label or encoded.encoding is None
-        prediction = _NOTHING if is_blank else self.method.predict(fitted.model, encoded.encoding)
+        model = fitted.model.expecting(record.filed_under) if record.filed_under and fitted.model else fitted.model
+        prediction = _NOTHING if is_blank else self.method.predict(model, encoded.encoding)
         return take(record, replace(prediction, details={**shared, **prediction.details}), encoded)
 
 
@@ -215,33 +217,14 @@ def at_full_size[Delivered](
 ) -> Delivered:
     with FULL_SIZE_PIXELS.taking(math.prod(encoded.shape)):
         if record.label:
-            result, mask = labelled_result(record.label, record, encoded.shape, prediction.details)
+            result, mask = labelled_result(encoded.label or record.label, record, encoded.shape, prediction.details)
         else:
             result, mask = full_size_result(prediction, record, encoded.shape, encoded.has_alpha)
         check_unchanged(record)
         return deliver(record, result, mask, encoded.preview)
 
 
-def sample_of(group: Group, size: int | None) -> Sequence[ImageRecord]:
-    """Return the photos to fit on: labelled ones first, and then by content, so that names and order have no say."""
-    records = group.records
-    if size is None or len(records) <= size:
-        return records
-    unknown = [record for record in records if record.digest is None]
-    digests = dict(zip(unknown, Workers().quietly(lambda record: content_digest(record.source), unknown), strict=True))
-    distinct = {(not record.label, record.digest or digests.get(record, "")): record for record in records}
-    ranked = [distinct[key] for key in sorted(distinct)]
-    return [
-        ranked[i]
-        for i in labelled_first([each.label.shows_object if each.label else None for each in ranked], size)[:size]
-    ]
-
-
 _NOTHING = Prediction(np.zeros((1, 1), np.float32), confidence=0.0)
-
-
-def _is_flat(pixels: Pixels) -> bool:
-    return bool((pixels[0] == pixels[0, 0]).all() and (pixels == pixels[0]).all())
 
 
 def _read_proposal(source: Source, shape: Shape) -> Map:

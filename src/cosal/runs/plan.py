@@ -30,6 +30,9 @@ class Plan:
     label_class: tuple[str, ...] = ()
     complete: bool = False
     """It is true once all of its files have been written."""
+    classes: tuple[str, ...] = ()
+    """These are looked for in every photo. Without any, each photo is searched for its own category."""
+    is_discovered: bool = False
 
 
 def fingerprint(group: Group, recipe: object) -> str:
@@ -59,11 +62,11 @@ def check_continues(
         raise UsageError(f"{root} holds the run of another input, {other}: choose another output folder")
 
 
-def categories_of(records: Collection[StoredRecord]) -> tuple[str, ...]:
-    """Return the classes of the photos that could be read, and those that their labels name, in order."""
-    labels = filter(None, (record.label or record.labelled for record in records))
-    named = {instance.category for label in labels for instance in label.instances if instance.category}
-    return tuple(sorted(named | {record.category for record in records if record.digest}))
+def categories_of(records: Collection[StoredRecord], sought: Collection[str] = ()) -> tuple[str, ...]:
+    """Return, in order, the classes that are sought, those of the photos that could be read, and all that are shown."""
+    shown = ((record, record.label or record.result) for record in records)
+    named = {each.category or record.category for record, found in shown if found for each in found.instances}
+    return tuple(sorted({*sought, *named, *(each.category for each in records if each.digest and not each.is_mixed)}))
 
 
 def grouped(records: Sequence[ImageRecord]) -> list[Group]:

@@ -2,12 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from cosal.core.instances import Instance
+from cosal.core.instances import Instance, main_category
 from cosal.core.maps import reduced, to_8_bit, to_png
 from cosal.core.records import ImageRecord
 from cosal.core.result import Result
@@ -134,6 +134,8 @@ class StoredRecord(ImageRecord):
     signature: str = ""
     """Near duplicates are known by it."""
     assigned_split: str = ""
+    kind: str = ""
+    """A user gave this name to the kind that it was discovered to show."""
 
     @property
     def result(self) -> StoredResult | None:
@@ -143,13 +145,20 @@ class StoredRecord(ImageRecord):
     def is_unreachable(self) -> bool:
         return bool(self.fault and self.fault.unreachable)
 
-    def row(self) -> ImageRow:
+    @property
+    def main_category(self) -> str:
+        """Return its class, or among mixed photos the one that it is mostly about."""
+        return main_category(self.result.instances if self.result else ()) if self.is_mixed else self.category
+
+    def row(self, copies: Sequence[str] = ()) -> ImageRow:
         found = self.result
         assert found
-        place = self.given, self.group, self.name, self.file_name, self.category
+        place = self.given, self.group, self.name, self.file_name, self.main_category
         instances = [InstanceRow(i.category or self.category, i.score, i.box, i.area) for i in found.instances]
         (height, width), remarks = found.shape, (bool(self.labelled), found.note, found.details)
-        return ImageRow(*place, width, height, bool(found.box), found.confidence, found.box, instances, *remarks)
+        return ImageRow(
+            *place, width, height, bool(found.box), found.confidence, found.box, instances, *remarks, copies
+        )
 
 
 def unpacked(record: ImageRecord, stored: StoredResult, is_label: bool, blob: Callable[[str], bytes]) -> Marked:

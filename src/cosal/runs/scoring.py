@@ -24,5 +24,6 @@ def score_run(root: Path, truth: Path) -> InstanceEvaluation:
                 sizes = (" x ".join(map(str, shape[::-1])) for shape in (photo.shape, record.result.shape))
                 raise UsageError(f"{truth} gives {photo.file_name} as {next(sizes)}, and the photo is {next(sizes)}")
             found = folder.marked(record).result.instances if record.result else []
-            comparisons.append(Comparison(record.category, found, photo.objects, photo.shape[0] * photo.shape[1]))
+            sought = folder.plan.categories if record.is_mixed else folder.plan.classes or [record.category]
+            comparisons.append(Comparison(sought, found, photo.objects, photo.shape[0] * photo.shape[1]))
     return score_instances(comparisons, classes)

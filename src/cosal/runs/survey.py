@@ -41,6 +41,7 @@ def with_unreachable(
 def survey(found: Sequence[ImageRecord], earlier: Mapping[str, StoredRecord], progress: Progress) -> list[StoredRecord]:
     """Return the records to plan with. Each keeps what is known about it, if its photo is unchanged."""
     splits = {record.digest: record.assigned_split for record in earlier.values() if record.assigned_split}
+    kinds = {record.digest: record.kind for record in earlier.values() if record.kind}
 
     def stamped(record: ImageRecord) -> StoredRecord:
         """Return it without a digest, unless its file is untouched since it was hashed."""
@@ -64,8 +65,8 @@ def survey(found: Sequence[ImageRecord], earlier: Mapping[str, StoredRecord], pr
         if old and old.result and not digest:
             return replace(_held(old, str(record.source), "it cannot be read"), label=record.label)
         facts: dict[str, Any] = {field.name: getattr(record, field.name) for field in fields(ImageRecord)}
-        facts["digest"] = digest
-        return StoredRecord(**facts, given=record.given, device=record.device, assigned_split=splits.get(digest, ""))
+        facts |= {"digest": digest, "assigned_split": splits.get(digest, ""), "kind": kinds.get(digest, "")}
+        return StoredRecord(**facts, given=record.given, device=record.device)
 
     records = {record.name: stamped(record) for record in found}
     unknown = [record for record in records.values() if record.digest is None]

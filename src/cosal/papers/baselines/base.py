@@ -1,13 +1,13 @@
 """Each baseline makes all of a group's maps at once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from cosal.core.maps import min_max, otsu_level, resize
-from cosal.core.method import Prediction
-from cosal.core.types import Array, Map, Mask
+from cosal.core.method import Hints, Prediction
+from cosal.core.types import Array, Map
 from cosal.core.workers import Workers
 from cosal.networks.placement import Placement
 from cosal.papers.baselines.settings import BaselineSettings
@@ -25,7 +25,7 @@ class Baseline:
     def maps(self, encodings: Sequence[Any]) -> Sequence[Array]:
         raise NotImplementedError
 
-    def fit(self, encodings: Sequence[Any], labels: Mapping[int, Mask], workers: Workers) -> dict[bytes, Map]:
+    def fit(self, encodings: Sequence[Any], hints: Hints, workers: Workers) -> dict[bytes, Map]:
         return {each.photo.digest: min_max(found) for each, found in zip(encodings, self.maps(encodings), strict=True)}
 
     def predict(self, model: dict[bytes, Map], encoding: Any) -> Prediction:

@@ -1,12 +1,12 @@
 """Run FASS from end to end."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from cosal.core.maps import log_odds, probability, resize
-from cosal.core.method import Photo, Prediction
+from cosal.core.method import Hints, Photo, Prediction
 from cosal.core.types import Array, Map, Mask
 from cosal.core.workers import Workers
 from cosal.networks.placement import Placement
@@ -41,8 +41,11 @@ class Fass:
     def encode(self, photo: Photo) -> FassEncoding:
         return self._encoder(photo)
 
-    def fit(self, encodings: Sequence[FassEncoding], labels: Mapping[int, Mask], workers: Workers) -> FassModel:
-        truths = {index: _superpixel_labels(encodings[index], label) for index, label in labels.items()}
+    def fit(self, encodings: Sequence[FassEncoding], hints: Hints, workers: Workers) -> FassModel:
+        truths = {
+            index: _superpixel_labels(encodings[index], label.mask(encodings[index].photo.pixels.shape[:2]))
+            for index, label in hints.labels.items()
+        }
         if len({side for truth in truths.values() for side in truth.tolist()}) < 2:
             return FassModel({}, {})
         if len(truths) == len(encodings):

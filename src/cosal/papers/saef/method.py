@@ -1,14 +1,14 @@
 """Run SAEF from end to end."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from cosal.core.maps import otsu_level, sharpen
-from cosal.core.method import Photo, Prediction
-from cosal.core.types import Array, Map, Mask
+from cosal.core.method import Hints, Photo, Prediction
+from cosal.core.types import Array, Map
 from cosal.core.workers import Workers
 from cosal.networks.placement import Placement
 from cosal.papers.networks.autoencoder import Autoencoder
@@ -38,7 +38,7 @@ class Saef:
     def encode(self, photo: Photo) -> SaefEncoding:
         return self._encoder(photo)
 
-    def fit(self, encodings: Sequence[SaefEncoding], labels: Mapping[int, Mask], workers: Workers) -> SaefModel:
+    def fit(self, encodings: Sequence[SaefEncoding], hints: Hints, workers: Workers) -> SaefModel:
         settings = self.settings
         peaks = np.max([encoding.features.max(axis=0) for encoding in encodings], axis=0).clip(min=1e-6)
 

@@ -1,7 +1,7 @@
 """Run SAEF followed by STCNN and the edge stages: Algorithm 1."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from cosal.core.maps import min_max, resize
-from cosal.core.method import Photo, Prediction
-from cosal.core.types import Array, Map, Mask
+from cosal.core.method import Hints, Photo, Prediction
+from cosal.core.types import Array, Map
 from cosal.core.workers import Workers, threads_a_task
 from cosal.networks.placement import Placement
 from cosal.networks.weights import VGG16, locate
@@ -54,8 +54,10 @@ class SaefStcnn:
             return replace(encoding, patches=self._vgg(resize(photo.pixels, VGG_SHAPE)[None])[0][0].astype(np.float16))
         return encoding
 
-    def fit(self, encodings: Sequence[SaefEncoding], labels: Mapping[int, Mask], workers: Workers) -> StcnnModel:
-        fused = list(workers.map("fusing", partial(self._saef.fuse, self._saef.fit(encodings, {}, workers)), encodings))
+    def fit(self, encodings: Sequence[SaefEncoding], hints: Hints, workers: Workers) -> StcnnModel:
+        fused = list(
+            workers.map("fusing", partial(self._saef.fuse, self._saef.fit(encodings, hints, workers)), encodings)
+        )
         refined = self.refine(encodings, [self._first_map(*pair) for pair in fused], workers)
         return {
             encoding.photo.digest: (saliency, {**details, "stages": {**details["stages"], "stcnn": saliency}})

@@ -1,0 +1,137 @@
+"""A search looks for named classes in every photo of a run, where a plain run finds each group's own object."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from cosal.core.errors import UsageError
+from cosal.core.instances import union
+from cosal.core.records import Group, ImageRecord, Label, with_each
+from cosal.formats.classes import check_distinct, class_key
+from cosal.runs.pipeline import Fitted, Task
+from cosal.runs.sample import digests_of
+
+MOST_CLASSES = 254  # With the background and a void, they fill an 8-bit class map.
+
+
+@dataclass(frozen=True)
+class Search:
+    model: Fitted | None = None
+    examples: Sequence[ImageRecord] = ()
+    all_classes: bool = False
+    discover: bool = False
+    by_labels: bool = False
+    """It is true if the labels tell several classes apart."""
+
+    def __post_init__(self) -> None:
+        if self.discover and (self.model or self.examples or self.all_classes):
+            raise UsageError("--discover finds classes by itself: leave out --model, --example and --all-classes")
+
+    @property
+    def learns(self) -> bool:
+        """Return whether one model is fitted for the whole run."""
+        return bool(self.examples or self.all_classes or self.discover or self.by_labels)
+
+    def for_labels(self, groups: Sequence[Group], are_joined: bool) -> Search:
+        """Return it with what the labels ask for. A given model learns nothing from them."""
+        is_several = any(len(_label_classes(group.records)) > 1 for group in groups)
+        return replace(self, by_labels=is_several and not (are_joined or self.model or self.discover))
+
+    def classes(self, groups: Sequence[Group]) -> tuple[str, ...]:
+        """Return the names that are looked for in every photo, as far as they are known ahead."""
+        records = [record for group in groups for record in group.records]
+        folders = {each.category for each in records if self.all_classes and each.digest != ""}
+        folders -= {
+            each.category for group in groups if len(_label_classes(group.records)) > 1 for each in group.records
+        }
+        sources = {
+            "a model": set(self.model.model.names) - {""} if self.model else set(),
+            "an example": {each.category for each in self.examples},
+            "a folder": folders,
+        }
+        check_distinct((name, origin) for origin, names in sources.items() for name in _spellings(names).values())
+        labelled = _label_classes(records) if self.learns and not self.discover else set()
+        names = _spellings(labelled) | _spellings(set().union(*sources.values()))
+        if len(names) > MOST_CLASSES:
+            raise UsageError(f"a run looks for at most {MOST_CLASSES} classes at once, and this one has {len(names)}")
+        return tuple(sorted(names.values()))
+
+    def attach(self, groups: Sequence[Group]) -> list[Group]:
+        """Say of each photo which classes it teaches, and whether its folder's name is one of them."""
+        classes = self.classes(groups)
+        spelt = _spellings(set(classes))
+
+        def attached(record: ImageRecord) -> ImageRecord:
+            label = record.label
+            if label and label.instances:
+                named = (replace(i, category=spelt.get(class_key(i.category), i.category)) for i in label.instances)
+                record = replace(record, label=replace(label, instances=tuple(named)))
+            own = spelt.get(class_key(record.category)) or (classes[0] if len(classes) == 1 else None)
+            is_filed = self.all_classes and class_key(record.category) in spelt
+            filed_under = (getattr(record, "kind", "") if self.discover else own if is_filed else "") or None
+            return replace(
+                record,
+                category=own or record.category,
+                is_mixed=not is_filed and len(classes) != 1,
+                filed_under=(filed_under,) if filed_under else (),
+            )
+
+        if not (classes or self.discover):
+            return list(groups)
+        groups = with_each(groups, attached)
+        return _with_copies(groups) if self.all_classes else groups
+
+    def tasks(
+        self, groups: Sequence[Group], is_wanted: Callable[[ImageRecord], bool] = lambda each: True
+    ) -> list[Task]:
+        if not self.learns:
+            tasks = [Task(group, list(filter(is_wanted, group.records)), self.model) for group in groups]
+            return [task for task in tasks if task.wanted]
+        records = [record for group in groups for record in group.records]
+        whole = Group("", (*self.examples, *records), is_search=True)
+        wanted = list(filter(is_wanted, records))
+        return [Task(whole, wanted, known=self.model, discover=self.discover)] if wanted else []
+
+    def recipe(self) -> list[object]:
+        """Return what its results depend on, beside the photos and their labels, as JSON values."""
+        examples = sorted(
+            [each.category, each.digest, ascii(each.label.instances)] for each in self.examples if each.label
+        )
+        return [
+            self.model and self.model.digest,
+            *([examples, self.all_classes, self.discover, self.by_labels] * self.learns),
+        ]
+
+
+def _label_classes(records: Sequence[ImageRecord]) -> set[str]:
+    return {each.category for record in records if record.label for each in record.label.instances if each.category}
+
+
+def _spellings(names: set[str]) -> dict[str, str]:
+    return {class_key(name): name for name in sorted(names)}
+
+
+def _with_copies(groups: Sequence[Group]) -> list[Group]:
+    """Let one of each set of identical files stand for all, with the classes and the labels of all."""
+    records = [record for group in groups for record in group.records]
+    sets, changed = defaultdict(list), {}
+    for record, digest in zip(records, digests_of(records), strict=True):
+        sets[digest].append(record)
+    for digest, same in sets.items():
+        if digest and len(same) > 1:
+            # A copy of a validation or test photo must not be trained on.
+            first, *copies = sorted(same, key=lambda each: (not each.label, each.split not in ("val", "test")))
+            filed_under = tuple(sorted({name for each in same for name in each.filed_under}))
+            for each in copies:
+                changed[each] = replace(each, digest=digest, filed_under=filed_under, is_copy=True)
+            changed[first] = replace(first, digest=digest, filed_under=filed_under, label=_joined_label(same))
+    return with_each(groups, lambda record: changed.get(record, record))
+
+
+def _joined_label(same: Sequence[ImageRecord]) -> Label | None:
+    labelled = [(each.label, each.category) for each in same if each.label]
+    instances = [each for label, category in labelled for each in label.named(category).instances]
+    if len(labelled) < 2 or not instances:
+        return labelled[0][0] if labelled else None
+    instances = list(dict.fromkeys(filter(None, (each.resized(instances[0].shape) for each in instances))))
+    return Label.of(union(instances, instances[0].shape), instances)
