@@ -10,6 +10,7 @@ import pytest
 import supervision
 from composites import BACKDROPS, compose
 from PIL import Image
+from test_corrections import reviewing, without_clicks  # noqa: F401
 
 import cosal
 from cosal.core.maps import jaccard, mask_to_box, to_png
@@ -222,7 +223,7 @@ def test_min_score_drops_instances_and_none_of_them_trains_as_background(fast, t
         assert {each["image_id"] for each in coco["annotations"]} == {each["id"] for each in coco["images"]}
         whole = [image for image in images if all(each.score >= least for each in image.instances)]
         assert len(list(tmp_path.glob("yolo/labels/*/*.txt"))) == len(whole)
-        assert all(json.loads(path.read_text())["shapes"] for path in tmp_path.glob("labelme/*/*.json"))
+        assert len(list(tmp_path.glob("labelme/*/*.json"))) == len(whole)
         numbers, mask = (np.array(Image.open(tmp_path / kind / "cup" / "3.png")) for kind in ("classes", "masks"))
         assert np.count_nonzero(numbers == 255) == sum(each.area for each in pair.instances if each.score < least) > 0
         assert np.count_nonzero(mask) == sum(each.area for each in pair.instances if each.score >= least)
@@ -239,3 +240,22 @@ def test_on_shared_nuts_two_labelled_photos_name_the_rest(fast, shared_data, tmp
     scores = cosal.evaluate(tmp_path / "out", tmp_path / "rest.json")
     assert not scores.ignores_classes
     assert scores.box.f1 > 0.88
+
+
+def test_a_review_keeps_each_objects_class_and_renames_no_folder(fast, tree, tmp_path, save):
+    shutil.copytree(tree[0], photos := tmp_path / "photos")
+    pixels, masks = compose("grass", [("cup", 0.33, 0.5, 0.45), ("cat", 0.66, 0.5, 0.5)])
+    save(pixels, photos / "cat" / "touching.png")
+    save(compose("stars", [("cat", 0.5, 0.5, 0.6)])[0], photos / "cup" / "misfiled.png")
+    cosal.run(photos, tmp_path / "out", fast, all_classes=True)
+    with reviewing(tmp_path / "out") as step:
+        step("cat/touching", "accept")
+        step("cup/misfiled", "accept")
+    summary = cosal.run(photos, tmp_path / "out", fast, all_classes=True)
+    rows = {each.name: each for each in summary.images}
+    assert summary.classes == ("cat", "cup")
+    assert [each.category for each in rows["cup/0"].instances] == ["cup"]
+    assert rows["cat/touching"].labelled
+    assert {each.category: each.area for each in rows["cat/touching"].instances} == pytest.approx(
+        {name: mask.sum() for name, mask in masks.items()}, rel=0.1
+    )

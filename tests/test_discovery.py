@@ -6,6 +6,7 @@ import pytest
 from composites import BACKDROPS, compose
 from hypothesis import given
 from hypothesis import strategies as st
+from test_corrections import reviewing, without_clicks  # noqa: F401
 
 import cosal
 from cosal.consensus.kinds import FEWEST_PHOTOS, find_kinds
@@ -70,6 +71,30 @@ def test_names_and_merges_need_no_photo_and_survive_more_photos(command, discove
         (photos / f"cat-{index}.png").write_bytes(to_png(scene("cat", index)[0]))
     command("run", photos, "-o", output, "--discover")
     assert kinds_of(output) == named
+
+
+def test_a_correction_keeps_its_kinds_name_when_the_others_are_numbered_anew(fast, discovered):
+    photos, output = discovered
+    with reviewing(output) as step:
+        step("cat-0", "accept")
+    cosal.rename(output, {"kind-1": "mug"})
+    cosal.run(photos, output, fast, discover=True)
+    assert kinds_of(output) == {"cup": {"mug"}, "cat": {"kind-2"}, "astronaut": {"kind-1"}, "none": {""}}
+    with reviewing(output) as step:
+        assert not step("cat-0", "unlock")["labelled"]
+    cosal.run(photos, output, fast, discover=True)
+    assert len(kinds_of(output)["cat"]) == 1
+
+
+def test_a_stopped_discovery_resumes_and_ends_the_same(fast, discovered, tmp_path):
+    def stop(stage, done, total):
+        if (stage, done) == ("photos", 5):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        cosal.run(discovered[0], tmp_path / "stopped", fast, discover=True, save="coco", progress=stop)
+    assert cosal.run(discovered[0], tmp_path / "stopped", fast, discover=True).finished_before == 5
+    assert (tmp_path / "stopped" / "coco.json").read_bytes() == (discovered[1] / "coco.json").read_bytes()
 
 
 def test_a_wrong_rename_changes_nothing(command, discovered):

@@ -137,11 +137,14 @@ def test_on_ray_the_files_are_those_of_a_local_run_though_a_worker_is_killed(man
             save="maps,report,coco",
             progress=kill_a_busy_worker,
         )
+        cosal.run("in", "spread kinds", detector, cluster=cluster.address_info["gcs_address"], discover=True)
     finally:
         ray.shutdown()
     cosal.run("in", "local", detector, save="maps,report,coco")
     assert (len(killed), len(summary.images), len(summary.skipped)) == (1, 14, 1)
     assert contents(tmp_path / "spread") == contents(tmp_path / "local")
+    assert cosal.run("in", "local kinds", detector, discover=True).classes
+    assert contents(tmp_path / "spread kinds") == contents(tmp_path / "local kinds")
 
 
 def test_an_address_without_a_cluster_is_refused(command, many, tmp_path):

@@ -71,16 +71,17 @@ class Detector(LoadedMethod):
         *,
         label_class: Classes = (),
         example: Examples = (),
+        all_classes: bool = False,
         discover: bool = False,
         progress: Progress = ignore_progress,
     ) -> Model:
         """Learn classes, in order to mark them in other photos: what each folder shares, or what the rest asks."""
         if METHODS[self.name].storage is None:
             raise UsageError(f"{self.name} marks only the photos that it was fitted on: use {DEFAULT_METHOD}")
-        guidance = Guidance(labels, _class_names(label_class), None, example, discover=discover)
+        guidance = Guidance(labels, _class_names(label_class), None, example, all_classes, discover)
         groups = _groups(photos, guidance)
         is_tree = len(groups) > 1 and not guidance.search().for_labels(groups, bool(guidance.label_class)).learns
-        [task] = self._tasks(groups, replace(guidance, all_classes=is_tree))
+        [task] = self._tasks(groups, replace(guidance, all_classes=all_classes or is_tree))
         fitted, failures = self.pipeline(progress).fit(task)
         for failure in failures:
             _skip_or_raise(failure, photos)

@@ -169,6 +169,7 @@ def fit(
     labels: o.Labels = None,
     label_class: o.LabelClass = None,
     example: o.Example = None,
+    all_classes: o.AllClasses = False,
     discover: o.Discover = False,
     device: o.Device = "auto",
     weights: o.Weights = None,
@@ -182,7 +183,13 @@ def fit(
     with warnings.catch_warnings(record=True) as skipped, progress_bars("reading") as progress:
         photos = inputs[0] if len(inputs) == 1 else inputs
         model = detector.fit(
-            photos, labels, label_class=label_class or (), example=example or (), discover=discover, progress=progress
+            photos,
+            labels,
+            label_class=label_class or (),
+            example=example or (),
+            all_classes=all_classes,
+            discover=discover,
+            progress=progress,
         )
         model.save(output)
     for warning in skipped:

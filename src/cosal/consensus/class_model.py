@@ -36,6 +36,11 @@ class ClassModel:
         """Return whether its photos may share an object."""
         return self.shared >= NOTHING_SHARED_BELOW
 
+    @property
+    def prototypes(self) -> Array:
+        """Return the semantic descriptor of its object in each photo of its gallery."""
+        return self.evidence.prototypes[:, CHANNELS[0]]
+
     def to_arrays(self) -> dict[str, Array]:
         """Return the saved format. It holds the frozen backbone's own features, so it outlives any training."""
         evidence, candidates = self.evidence, self.evidence.gallery.candidates

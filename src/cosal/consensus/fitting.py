@@ -45,7 +45,7 @@ def _commonest(learner: Learner, learned: Learned, room: int) -> Model | None:
     evidence, photos = learned.model.evidence, learned.photos
     is_found = (evidence.presence >= 0.5) & bool(learned.model)
     others = [main_object(learner.candidates[photo]) for photo in photos]
-    descriptors = np.where(is_found[:, None], evidence.prototypes[:, CHANNELS[0]], others)
+    descriptors = np.where(is_found[:, None], learned.model.prototypes, others)
     kinds = find_kinds(descriptors)
     alike = [kind for kind in kinds if affinity(descriptors[kind], descriptors[kinds[0]]) >= VARIETY]
     if len(alike) == len(kinds) or 3 * sum(map(len, alike)) >= 2 * len(photos):
@@ -101,12 +101,12 @@ def _discovered(learner: Learner, hints: Hints, room: int) -> Iterator[ClassMode
         photo for photo in range(len(learner.sample)) if photo not in hints.labels or hints.labels[photo].shows_object
     ]
     descriptors = {photo: main_object(learner.candidates[photo]) for photo in photos}
-    taken = set().union(*hints.filed_under.values())
+    taken = set().union(*hints.filed_under.values(), *(each.categories for each in hints.labels.values()))
     numbered = (name for number in count(1) if (name := f"kind-{number}") not in taken)
     for kind in find_kinds(np.array([*descriptors.values()])):
         for name, members in _by_name({photos[each]: descriptors[photos[each]] for each in kind}, hints).items():
-            labels = {each: hints.labels[each] for each in members if each in hints.labels}
-            masks = _masks(learner, labels, None, room)
+            labels = {each: hints.labels[each].named(name) for each in members if each in hints.labels}
+            masks = _masks(learner, labels, name or None, room)
             learned = learner.learn(
                 [*masks, *(each for each in members if each not in labels)][: 2 * room], masks, room
             )
@@ -118,7 +118,9 @@ def _by_name(descriptors: Mapping[int, Array], hints: Hints) -> dict[str, list[i
     """Keep apart what the user has named differently. Each photo joins the nearest one that has a name."""
     names = {photo: min(hints.filed_under[photo]) for photo in descriptors if photo in hints.filed_under}
     uses = Counter(names.values())
-    names = {photo: name for photo, name in names.items() if uses[name] > 1}  # A lone one is a stray.
+    names = {
+        photo: name for photo, name in names.items() if uses[name] > 1 or photo in hints.labels
+    }  # Or it is a stray.
     parts = defaultdict(list)
     for photo, descriptor in descriptors.items():
         parts[names[max(names, key=lambda each: descriptors[each] @ descriptor)] if names else ""].append(photo)

@@ -37,4 +37,4 @@ def affinity(first: Array, second: Array) -> float:
     within = [
         (np.square(each.sum(axis=0)).sum() - len(each)) / (len(each) * (len(each) - 1)) for each in (first, second)
     ]
-    return float(first.mean(axis=0) @ second.mean(axis=0) / np.sqrt(np.prod(within)))
+    return float(first.mean(axis=0) @ second.mean(axis=0) / np.sqrt(np.prod(np.maximum(within, 0.01))))

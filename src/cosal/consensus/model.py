@@ -9,8 +9,10 @@ import numpy as np
 from cosal.consensus.candidates import Candidates
 from cosal.consensus.class_model import ClassModel
 from cosal.consensus.classifier import Classifier
+from cosal.consensus.kinds import affinity
 from cosal.core.types import Array
 
+SAME_CLASS = 0.7  # In affinity.
 MOST_CONTENDERS = 6  # Only so many classes are judged in a photo, so time does not grow with their number.
 
 
@@ -53,11 +55,18 @@ class Model:
 
     def named(self, name: str) -> Model:
         """Give a name to the class that has none."""
-        return replace(self, classes=[replace(each, name=each.name or name) for each in self.classes])
+        named = [each if each.name or each.is_rival else replace(each, name=name) for each in self.classes]
+        return replace(self, classes=named)
 
     def joined(self, *others: Model) -> Model:
-        """Return a model of the classes of all. A rival gives way, since another model may seek its objects."""
-        return Model.of(each for model in (self, *others) for each in model.sought) if others else self
+        """Return a model of the classes of all. A rival gives way to another model's class that is much like it."""
+        models = self, *others
+
+        def gives_way(rival: ClassModel, own: Model) -> bool:
+            sought = (each for model in models if model is not own for each in model.sought)
+            return any(affinity(rival.prototypes, each.prototypes) >= SAME_CLASS for each in sought)
+
+        return Model.of(each for own in models for each in own.classes if not (each.is_rival and gives_way(each, own)))
 
     def shares(self, candidates: Candidates) -> dict[ClassModel, Array]:
         """Return, for each class, how much of each candidate the other classes leave to it."""

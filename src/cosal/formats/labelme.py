@@ -43,8 +43,7 @@ class LabelMe(Format):
         ]
 
     def content(self, marked: Marked, context: Context) -> bytes | None:
-        # A file without shapes would say that the photo is background.
-        if marked.record.is_copy or (marked.dropped and not marked.result.instances):
+        if marked.record.is_copy or marked.dropped:  # Its file would call the dropped instances background.
             return None
         marked.check_photo()
         shapes = []

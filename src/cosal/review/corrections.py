@@ -26,6 +26,10 @@ from cosal.runs.plan import grouped
 from cosal.runs.records import Packed, StoredRecord, StoredResult, unpacked
 
 NOTICEABLE = 0.95  # A photo has changed if its masks before and after agree less than this.
+NO_CLASS = (
+    "This run has several classes, and nothing in this photo says which one you mean. "
+    "Put a LabelMe, COCO or YOLO label for it in the run's labels folder."
+)
 
 Predict = Callable[[Group, str], Packed]
 """It marks the photo of that name, given its group with the other photos' labels."""
@@ -116,6 +120,8 @@ class Corrections:
                 after = before
                 if before is None or (mask != old).any():  # An unchanged label keeps its file and its instances.
                     label: Label | Mask = mask
+                    if record.is_mixed and mask.any() and not shown.has_names:
+                        raise UsageError(NO_CLASS)
                     if shown.has_names:
                         label = with_classes_of(mask, unpacked(record, shown, True, self._ledger.blob).result.instances)
                     packed = packed_label(label, record, shown.shape)

@@ -1,13 +1,12 @@
 """Change a mask by a click, a box or a brush stroke. Points are x and y, from 0 to 1."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Literal
 
 import cv2
 import numpy as np
 
-from cosal.core.instances import Instance, connected_instances
+from cosal.core.instances import Instance, connected_instances, main_category, union
 from cosal.core.maps import reduced, resize, resize_mask
 from cosal.core.records import Label
 from cosal.core.types import Array, Mask
@@ -53,13 +52,17 @@ def with_stroke(mask: Mask, points: Array, radius: float, mode: Mode) -> Mask:
 
 
 def with_classes_of(mask: Mask, earlier: Sequence[Instance]) -> Label:
-    """Give each connected component the class of the earlier instance that it overlaps most."""
-
-    def category_of(component: Instance) -> str:
-        inside = component.mask
-        return max(earlier, key=lambda each: int(np.count_nonzero(inside[each.box.window] & each.crop))).category
-
-    return Label.of(mask, [replace(each, category=category_of(each)) for each in connected_instances(mask)[0]])
+    """Keep what is left of the earlier instances. An added part joins the one that it touches most, or their class."""
+    kept, shape = [each.mask & mask for each in earlier], earlier[0].shape
+    categories, added = [each.category for each in earlier], mask & ~union(earlier, shape)
+    for part in (each.mask for each in connected_instances(added)[0]):
+        rim = cv2.dilate(part.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
+        if any(contacts := [np.count_nonzero(rim & each) for each in kept]):
+            kept[np.argmax(contacts)] |= part
+        else:
+            kept.append(part)
+            categories.append(main_category(earlier))
+    return Label.of(mask, [*filter(None, map(Instance.of, kept, categories, strict=True))])
 
 
 def _is_speck(side: Mask) -> Mask:

@@ -7,15 +7,19 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from cosal.core.errors import UsageError
 from cosal.core.method import Prediction
 from cosal.core.records import Group, ImageRecord
 from cosal.formats.changes import check_unchanged
+from cosal.formats.photos import read_shape
 from cosal.review.drafts import Draft
 from cosal.runs.methods import DEFAULT_METHOD, LoadedMethod
 from cosal.runs.pipeline import Failure, Pipeline, Task, at_full_size
 from cosal.runs.plan import Plan
 from cosal.runs.records import Packed
+from cosal.runs.results import full_size_result
 from cosal.runs.sample import Encoded
 
 FINISHED_AT_ONCE = 1_000_000  # In pixels. Larger photos are left as drafts.
@@ -40,7 +44,12 @@ class Predictor:
                 check_unchanged(record)
         loaded, pipeline = self._pipeline(method)
         records = {record.name: self._for_method(record, method) for record in group.records}
-        is_search = self._is_search(group, loaded)
+        is_search = len(self._plan.classes) > 1
+        if self._lacks_classes(group) or (is_search and not loaded.settings.learns_classes):
+            raise UsageError(
+                "This run has classes that cannot be learned from this group's labels alone. Your corrections are "
+                "saved: repeat the run's command, and it learns from them."
+            )
         task = Task(Group(group.name, tuple(records.values()), is_search), [records[name] for name in names])
         loaded.check([task.group])
 
@@ -58,6 +67,10 @@ class Predictor:
 
     def predict_one(self, group: Group, name: str) -> Packed:
         """Mark one photo by the run's own method, or by the default one where that lacks its labels or its extra."""
+        if self._lacks_classes(group):
+            [record] = (each for each in group.records if each.name == name)
+            blank = Prediction(np.zeros((1, 1), np.float32), 0.0, note="repeat the run's command to mark it")
+            return Packed.of(full_size_result(blank, record, read_shape(record.source), has_alpha=False)[0])
         try:
             found = self.predict(group, [name], self._plan.method)[name]
         except UsageError:
@@ -66,18 +79,10 @@ class Predictor:
             raise found.error
         return found.finish() if isinstance(found, Draft) else found
 
-    def _is_search(self, group: Group, method: LoadedMethod) -> bool:
-        """Return whether the run has several classes, and refuse if the group's labels would bring only some back."""
-        plan = self._plan
-        if len(plan.classes) < 2 and not plan.is_discovered:
-            return False
+    def _lacks_classes(self, group: Group) -> bool:
+        """Return whether the run has several classes, of which the group's labels would bring only some back."""
         labelled = {name for each in group.records if each.label for name in each.label.categories}
-        if not (method.settings.learns_classes and plan.classes and labelled >= set(plan.classes)):
-            raise UsageError(
-                "This run has classes that the group's labels do not show. Your corrections are saved: "
-                "repeat the run's command, and it learns from them."
-            )
-        return True
+        return self._plan.is_discovered or (len(self._plan.classes) > 1 and not labelled >= set(self._plan.classes))
 
     def _for_method(self, record: ImageRecord, method: str) -> ImageRecord:
         return record if method == self._plan.method else replace(record, proposals={})

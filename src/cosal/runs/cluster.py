@@ -78,7 +78,8 @@ class Cluster:
         given = lru_cache(1)(self._ray.put)
         for task in tasks:
             sample = replace(task.group, records=() if task.fitted else tuple(sample_of(task.group, self._sample_size)))
-            if task.fitted or (self._sample_size and len(task.wanted) > max(2 * len(sample.records), BATCH)):
+            most = BATCH if task.group.is_search else 2 * (self._sample_size or len(task.wanted))
+            if task.fitted or len(task.wanted) > most:
                 yield from send(small)
                 small = []
                 fitting = replace(task, group=sample, wanted=())

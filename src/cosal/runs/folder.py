@@ -85,6 +85,9 @@ class RunFolder:
         ledger, earlier = self.ledger, dict(self.records)
         void = {record.group for record in records if record.voids_group and not record.is_unreachable}
         due = due_groups(plan, records)
+        # Kinds may have been renamed since they were numbered, so a finished discovery is redone whole or not at all.
+        if due and plan.is_discovered and self.holds_run and self.plan.complete:
+            void = due = set(plan.fingerprints)
         with ledger.transaction():
             for record in records:
                 record = replace(record, label=None) if record.label else record

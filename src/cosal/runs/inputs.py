@@ -54,7 +54,7 @@ def with_all_labels(
         found = [labelled[record.name] for record in found]
     records = {record.name: record for record in survey(found, earlier, progress)}
     labels = LabelSurvey(folder.ledger, records, earlier, guidance.label_class, are_given)
-    return _attached(records, labels.read(labels.labels)), labels
+    return _attached(records, labels.read(labels.labels), guidance.all_classes), labels
 
 
 def adopt_label_files(folder: RunFolder) -> None:
@@ -87,11 +87,15 @@ def packed_label(label: Label | Mask, record: ImageRecord, shape: Shape) -> Pack
     return Packed.of(labelled_result(label, record, shape, {})[0])
 
 
-def _attached(records: Mapping[str, StoredRecord], read: Mapping[str, Label]) -> list[StoredRecord]:
+def _attached(
+    records: Mapping[str, StoredRecord], read: Mapping[str, Label], keep_categories: bool
+) -> list[StoredRecord]:
     if not read:
         return list(records.values())
     groups = grouped([replace(each, label=read[name]) if name in read else each for name, each in records.items()])
-    named = {record.name: record for group in with_label_categories(groups) for record in group.records}
+    # Where folders are classes, a correction that shows another folder's object must not rename its own.
+    groups = groups if keep_categories else with_label_categories(groups)
+    named = {record.name: record for group in groups for record in group.records}
     return [cast(StoredRecord, named[name]) for name in records]
 
 

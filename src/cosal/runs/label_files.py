@@ -4,14 +4,12 @@ import logging
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from cosal.core.errors import UsageError
-from cosal.core.instances import connected_instances
 from cosal.core.maps import from_png
 from cosal.core.records import ImageRecord, Label
-from cosal.core.workers import Workers
 from cosal.formats.drawings import Drawing
 from cosal.formats.images import content_digest
 from cosal.formats.labels import LabelReader, label_files
@@ -58,9 +56,13 @@ class LabelSurvey:
             self._records[name]: self.labels[name].match for name in names if not self.labels[name].binding.is_ours
         }
         read = {record.name: label for record, label in self._reader.read(theirs).items()} if theirs else {}
-        ours = [name for name in names if name not in read]
-        bindings = [self.labels[name].binding for name in ours]
-        return read | dict(zip(ours, Workers().quietly(partial(_read_own, self._ledger.root), bindings), strict=True))
+        return read | {name: self._read_own(self.labels[name].binding) for name in names if name not in read}
+
+    def _read_own(self, binding: Binding) -> Label:
+        png = (self._ledger.root / binding.file).read_bytes()
+        mask = from_png(png)
+        instances = (each.unpacked(mask.shape, self._ledger.blob) for each in binding.instances)
+        return Label(png, bool(mask.any()), tuple(instances))
 
     def store(self) -> None:
         """Keep the bindings. Those of missing files stay too, since a file may come back."""
@@ -187,14 +189,6 @@ class LabelSurvey:
             if record.digest and (name not in self._earlier or self._earlier[name].digest != record.digest):
                 found[record.digest].append(record)
         return found
-
-
-def _read_own(root: Path, binding: Binding) -> Label:
-    png = (root / binding.file).read_bytes()
-    mask = from_png(png) > 0
-    components = connected_instances(mask)[0] if any(binding.categories) else []
-    named = (replace(each, category=name) for each, name in zip(components, binding.categories, strict=False))
-    return Label(png, bool(mask.any()), tuple(named))
 
 
 def _is_png(label: BoundLabel) -> bool:

@@ -13,7 +13,7 @@ from cosal.formats.images import content_digest
 from cosal.formats.layout import CORRECTIONS, LABELS
 from cosal.formats.photos import read_photo
 from cosal.runs.ledger import Binding, Ledger
-from cosal.runs.records import StoredRecord, StoredResult
+from cosal.runs.records import StoredInstance, StoredRecord, StoredResult
 
 DIGEST_SIDE = 640
 
@@ -22,9 +22,9 @@ def save_label(ledger: Ledger, record: StoredRecord, label: StoredResult | None)
     """Make a photo's label files say `label`, within a transaction."""
     root, table, usual = ledger.root, ledger.bindings, _usual_path(record.name)
 
-    def bind(path: str, is_ours: bool, categories: tuple[str, ...] = ()) -> None:
+    def bind(path: str, is_ours: bool, instances: tuple[StoredInstance, ...] = ()) -> None:
         place = record.name, record.group, record.digest or "", pixels
-        table.set(path, Binding(path, content_digest(root / path), *place, is_ours, categories=categories))
+        table.set(path, Binding(path, content_digest(root / path), *place, is_ours, instances=instances))
 
     def current() -> dict[str, Binding]:
         return {
@@ -48,7 +48,7 @@ def save_label(ledger: Ledger, record: StoredRecord, label: StoredResult | None)
     if label and needs_file:
         path = ours.pop() if ours else next(_free_paths(ledger, record.name, may_be_usual=not theirs))
         write_atomically(root / path, ledger.blob(label.mask))
-        bind(path, is_ours=True, categories=tuple(instance.category for instance in label.instances))
+        bind(path, is_ours=True, instances=label.instances * label.has_names)
     for path in ours:
         (root / path).unlink()
         table.set(path, None)

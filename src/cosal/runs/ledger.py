@@ -12,7 +12,7 @@ from cosal.runs.database import Database, Table
 from cosal.runs.history import History
 from cosal.runs.owned_files import OwnedFiles
 from cosal.runs.plan import Plan
-from cosal.runs.records import Packed, StoredRecord, StoredResult, blob_key
+from cosal.runs.records import Packed, StoredInstance, StoredRecord, StoredResult, blob_key
 
 FORMAT = 2
 
@@ -34,8 +34,8 @@ class Binding:
     """It is true if a review wrote the file. No other file is ever changed."""
     is_off: bool = False
     """It is true while a later step of the user's overrules it."""
-    categories: tuple[str, ...] = ()
-    """A review's PNG has no place for the class names of its connected components, so they are here."""
+    instances: tuple[StoredInstance, ...] = ()
+    """A review's PNG has no place for objects with class names, so they are here."""
 
 
 class Ledger(Database):
@@ -86,6 +86,7 @@ class Ledger(Database):
         for table in (self.photo_histories, self.group_histories):
             results += [result for history in table.rows.values() for result in history.results()]
         used = {key for result in results for key in result.blob_keys}
+        used |= {each.mask for binding in self.bindings.rows.values() for each in binding.instances}
         with self.transaction():
             for (key,) in self.execute("SELECT key FROM contents"):
                 if key not in used:

@@ -32,6 +32,9 @@ class StoredInstance:
     area: int
     mask: str
 
+    def unpacked(self, shape: Shape, blob: Callable[[str], bytes]) -> Instance:
+        return Instance(self.category, self.score, self.box, self.area, shape, blob(self.mask))
+
 
 @dataclass(frozen=True)
 class StoredResult:
@@ -164,7 +167,7 @@ class StoredRecord(ImageRecord):
 def unpacked(record: ImageRecord, stored: StoredResult, is_label: bool, blob: Callable[[str], bytes]) -> Marked:
     """Return a stored result as the formats take it."""
     shape = stored.shape
-    instances = [Instance(i.category, i.score, i.box, i.area, shape, blob(i.mask)) for i in stored.instances]
+    instances = [each.unpacked(shape, blob) for each in stored.instances]
     verdict = stored.box, stored.confidence, is_label, stored.note, instances, stored.details
     result = Result(
         MarkedPhoto(record.source, shape), record.group, shape, *verdict, *map(blob, (stored.map, stored.mask))

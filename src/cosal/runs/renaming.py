@@ -5,7 +5,9 @@ from dataclasses import replace
 
 from cosal.core.errors import UsageError
 from cosal.formats.classes import class_key, tidy
+from cosal.formats.exports import FORMATS
 from cosal.runs.folder import RunFolder
+from cosal.runs.ledger import Binding
 from cosal.runs.records import StoredResult
 
 
@@ -13,11 +15,11 @@ def rename_kinds(folder: RunFolder, wanted: Mapping[str, str]) -> None:
     """Change names in every result, label and history. Each photo keeps its kind's name for later runs."""
     names, ledger = _checked(folder, wanted), folder.ledger
 
-    def renamed(result: StoredResult | None) -> StoredResult | None:
-        if result is None:
-            return None
-        instances = (replace(each, category=names.get(each.category, each.category)) for each in result.instances)
-        return replace(result, instances=tuple(instances))
+    def renamed[Holder: (StoredResult | None, Binding)](holder: Holder) -> Holder:
+        if holder is None:
+            return holder
+        instances = (replace(each, category=names.get(each.category, each.category)) for each in holder.instances)
+        return replace(holder, instances=tuple(instances))
 
     with ledger.transaction():
         for record in folder.in_order():
@@ -25,11 +27,14 @@ def rename_kinds(folder: RunFolder, wanted: Mapping[str, str]) -> None:
             folder.update(
                 record.name, predicted=renamed(record.predicted), labelled=renamed(record.labelled), kind=kind
             )
+            # Pictures show no names, so they stay as they are.
+            pictures = {each: done for each, done in record.exports.items() if not FORMATS[each].is_data_set}
+            folder.update(record.name, exports={**pictures, **folder.records[record.name].exports})
         for table in (ledger.photo_histories, ledger.group_histories):
             for key, history in list(table.rows.items()):
                 table.set(key, history.with_each(renamed))
         for key, binding in list(ledger.bindings.rows.items()):
-            ledger.bindings.set(key, replace(binding, categories=tuple(names.get(i, i) for i in binding.categories)))
+            ledger.bindings.set(key, renamed(binding))
         folder.name_classes()
 
 

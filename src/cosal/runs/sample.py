@@ -54,7 +54,9 @@ def digests_of(records: Sequence[ImageRecord]) -> list[str]:
 def _of_each_class(ranked: Sequence[ImageRecord]) -> list[ImageRecord]:
     chosen, counts = [], Counter[str | None]()
     for record in ranked:
-        classes = {*record.filed_under, *((record.label.categories or [""]) if record.label else [])} or {None}
+        classes: set[str | None] = {*record.filed_under, *((record.label.categories or [""]) if record.label else [])}
+        # A name may cover several kinds, so its photos still count as unsorted.
+        classes |= {None} if not classes or (record.is_mixed and not record.label) else set()
         if any(counts[each] < (UNSORTED if each is None else OF_A_CLASS) for each in classes):
             chosen.append(record)
             counts.update(classes)

@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from cosal.core.errors import UsageError
-from cosal.core.instances import union
+from cosal.core.instances import main_category, union
 from cosal.core.records import Group, ImageRecord, Label, with_each
 from cosal.formats.classes import check_distinct, class_key
 from cosal.runs.pipeline import Fitted, Task
+from cosal.runs.records import StoredRecord
 from cosal.runs.sample import digests_of
 
 MOST_CLASSES = 254  # With the background and a void, they fill an 8-bit class map.
@@ -41,14 +42,18 @@ class Search:
         """Return the names that are looked for in every photo, as far as they are known ahead."""
         records = [record for group in groups for record in group.records]
         folders = {each.category for each in records if self.all_classes and each.digest != ""}
-        folders -= {
-            each.category for group in groups if len(_label_classes(group.records)) > 1 for each in group.records
-        }
+        given = {*(self.model.model.names if self.model else ()), *(each.category for each in self.examples)}
+        known = _spellings(folders | given)
+        for group in groups:  # A folder whose labels tell other classes apart is none itself.
+            if len(shown := _spellings(_label_classes(group.records))) > 1 and shown.keys().isdisjoint(known):
+                folders -= {each.category for each in group.records}
         sources = {
             "a model": set(self.model.model.names) - {""} if self.model else set(),
             "an example": {each.category for each in self.examples},
             "a folder": folders,
         }
+        if "" in folders:
+            raise UsageError("all_classes takes its classes from folders, and a list of photos has none")
         check_distinct((name, origin) for origin, names in sources.items() for name in _spellings(names).values())
         labelled = _label_classes(records) if self.learns and not self.discover else set()
         names = _spellings(labelled) | _spellings(set().union(*sources.values()))
@@ -68,7 +73,7 @@ class Search:
                 record = replace(record, label=replace(label, instances=tuple(named)))
             own = spelt.get(class_key(record.category)) or (classes[0] if len(classes) == 1 else None)
             is_filed = self.all_classes and class_key(record.category) in spelt
-            filed_under = (getattr(record, "kind", "") if self.discover else own if is_filed else "") or None
+            filed_under = own if is_filed else _named_kind(record) if self.discover else ""
             return replace(
                 record,
                 category=own or record.category,
@@ -105,6 +110,12 @@ class Search:
 
 def _label_classes(records: Sequence[ImageRecord]) -> set[str]:
     return {each.category for record in records if record.label for each in record.label.instances if each.category}
+
+
+def _named_kind(record: ImageRecord) -> str:
+    """Return what the user calls a photo's kind: in its label, or by renaming it in an earlier run."""
+    labelled = main_category(record.label.instances) if record.label else ""
+    return labelled or (record.kind if isinstance(record, StoredRecord) else "")
 
 
 def _spellings(names: set[str]) -> dict[str, str]:
