@@ -20,8 +20,10 @@ from cosal.consensus.model import Model
 from cosal.consensus.projection import packaged_projection
 from cosal.consensus.references import References, reference_options
 from cosal.consensus.tile_choice import choose_tiles, cover_in, label_in
-from cosal.consensus.tiles import Encoding, Tile
+from cosal.consensus.tiles import Encoding
 from cosal.core.maps import jaccard, resize_mask
+from cosal.core.method import labelled_first
+from cosal.core.records import Label
 from cosal.core.types import Array, Mask
 from cosal.core.workers import Workers
 from cosal.networks.sizes import SIDE
@@ -74,6 +76,12 @@ class Learner:
                 learned = fitted(references)
         return learned
 
+    def masks(self, labels: Mapping[int, Label], name: str | None, room: int) -> dict[int, Mask]:
+        """Return the masks of one class, or of all, in as many labelled photos as a gallery takes."""
+        photos, shows = list(labels), [name in i.categories if name else i.shows_object for i in labels.values()]
+        chosen = [photos[each] for each in labelled_first(shows, room)[: min(room, sum(shows) + room // 4)]]
+        return {photo: labels[photo].mask(self.sample[photo].shape, name) for photo in chosen}
+
     def described(self, labels: Mapping[int, Mask]) -> Array:
         """Return the descriptor of what each label shows, if it shows anything."""
         rows = []
@@ -106,7 +114,7 @@ class Learner:
 
     def _meant(self, encoding: Encoding, label: Mask) -> Mask:
         """A label that covers all of its photo says only that this is a picture of the thing."""
-        whole: Tile = encoding.whole
+        whole = encoding.whole
         if not label.all():
             return label
         mask = self.encoder.draw(whole.pixels, whole.features, object_in(whole.features, WHOLE)) > 0

@@ -106,7 +106,7 @@ def read_yolo(text: str, path: Path, shape: Shape, names: ClassTable) -> Drawing
         draw = (
             partial(draw_box, points[0] + [[-0.5], [0.5]] * points[1]) if is_box else partial(draw_polygons, [points])
         )
-        outlines.append(Outline(names.get(category, category), number, draw, is_box=is_box))
+        outlines.append(Outline(names.get(category) or category, number, draw, is_box=is_box))
     return Drawing(str(path), shape, outlines, "")
 
 
