@@ -20,27 +20,27 @@ from training.coco import read_list
 from training.composites import Composer
 from training.corpus import open_corpus, write_corpus
 from training.duts import Duts
-from training.loop import trained_state
+from training.loop import Schedule, trained_state
 from training.objects import train_objects
 from training.outlines import train_outlines
 from training.processes import side_by_side
 from training.projection import write_projection
 
-STEPS = {"objects": 2300, "outlines": 3600, "choice": 2400}
+SCHEDULES = {"objects": (3200, 16), "outlines": (2400, 16), "choice": (3000, 8)}
 
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m training", description=__doc__)
     parser.add_argument("duts", type=Path, help="a folder with DUTS-TR-Image and DUTS-TR-Mask below it")
-    parser.add_argument("work", type=Path, help="a folder for cached features and checkpoints (20 GB)")
+    parser.add_argument("work", type=Path, help="a folder for cached features and checkpoints (25 GB)")
     parser.add_argument("--coco", type=Path, nargs="+", required=True, help="folders that training.label_coco wrote")
     parser.add_argument("--photos", type=Path, required=True, help="the folder below which their photos lie")
     parser.add_argument("--withhold", type=Path, help="a file of classes, one a line, to keep out of every loss")
     parser.add_argument("--output", type=Path, default=BUNDLE)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--scale", type=float, default=1, help="the share of the scenes to make, for a quick trial")
-    for stage, steps in STEPS.items():
-        parser.add_argument(f"--{stage}-steps", type=int, default=steps)
+    for stage, schedule in SCHEDULES.items():
+        parser.add_argument(f"--{stage}", type=int, nargs=2, metavar=("STEPS", "BATCH"), default=schedule)
     return parser.parse_args()
 
 
@@ -64,13 +64,14 @@ def run_stages(arguments: argparse.Namespace) -> None:
     seed, shared = arguments.seed, arguments.work / f"seed-{arguments.seed}"
     withheld = set(arguments.withhold.read_text().split()) if arguments.withhold else set()
     work = shared / (f"without-{arguments.withhold.stem}" if withheld else "all")
+    objects, outlines, choice = (Schedule(*getattr(arguments, stage)) for stage in SCHEDULES)
 
     coco = [photo for folder in arguments.coco for photo in read_list(folder, arguments.photos)]
     makers = Composer(Duts.find(arguments.duts), coco).makers(seed, arguments.scale)
     side_by_side(partial(write_corpus, makers, shared / "corpus"))
     samples = open_corpus(shared / "corpus")
     side_by_side(
-        partial(train_objects, samples, withheld, arguments.objects_steps, work / "objects.pt", seed),
+        partial(train_objects, samples, withheld, objects, work / "objects.pt", seed),
         partial(write_projection, samples, withheld, work / "projection.safetensors", seed),
     )
     projection = Projection(**load_file(work / "projection.safetensors"))
@@ -78,8 +79,8 @@ def run_stages(arguments: argparse.Namespace) -> None:
     scenes = open_catalogue(samples, withheld, work / "catalogue")
     background = draw_background(scenes, seed)
     side_by_side(
-        partial(train_choice, scenes, projection, background, arguments.choice_steps, work / "choice.pt", seed),
-        partial(train_outlines, scenes, arguments.outlines_steps, work / "outlines.pt", seed),
+        partial(train_choice, scenes, projection, background, choice, work / "choice.pt", seed),
+        partial(train_outlines, scenes, outlines, work / "outlines.pt", seed),
     )
     write_bundle(arguments.output, work, background)
 

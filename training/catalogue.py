@@ -7,17 +7,21 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from safetensors.torch import load_file, save_file
 
 from cosal.consensus.candidates import Candidates, ious, shares_inside
 from cosal.consensus.features import Features, to_patches
 from cosal.consensus.projection import Projection
 from cosal.core.types import Array
+from cosal.core.workers import usable_cores
 from cosal.networks.pytorch.object_head import ObjectHead
 from cosal.networks.sizes import FEATURE_WIDTH, GRID, OBJECTS, REGIONS
-from training.corpus import Sample
+from training.corpus import Sample, open_shard
 from training.loop import best_device, mixed_precision, trained_state
-from training.processes import in_parallel
+from training.processes import FORK
 
+PROPOSED = "proposed.safetensors"
+LEFT_OUT = ("pasted", "mosaic")  # These kinds serve the object head alone.
 STORED = (*Features._fields[1:-1], *Candidates._fields[1:])  # The patches are in the corpus already.
 UNUSED = np.zeros((OBJECTS + REGIONS, FEATURE_WIDTH), np.float16)  # Only saved models need the pooled features.
 
@@ -52,21 +56,24 @@ def pooled_features(sample: Sample) -> tuple[Array, Array]:
 
 def write_catalogue(samples: Sequence[Sample], checkpoint: Path, projection: Projection, folder: Path) -> None:
     """Describe whichever shards are missing: the head runs on the best device, and the rest on all cores."""
-    head, device = ObjectHead().eval(), best_device()
-    head.load_state_dict(trained_state(checkpoint))
-    head.to(device)
-    shards = [(shard, chosen) for shard, chosen in _shards(samples, folder) if not (shard / "done").exists()]
-    for shard, chosen in shards:
-        codes, scales = (
-            torch.stack([torch.as_tensor(each, device=device) for each in column])
-            for column in zip(*((each.codes, each.scales) for each in chosen), strict=True)
-        )
-        with torch.inference_mode(), mixed_precision(torch.float16):
-            outputs = head(codes * scales)
-        shard.mkdir(parents=True, exist_ok=True)
-        torch.save([each.half().cpu() for each in outputs], shard / "proposed.pt")
-    for name in in_parallel(lambda each: _write_shard(*each, projection), shards):
-        print(f"described {name}", flush=True)
+    with FORK.Pool(usable_cores()) as pool:
+        head, device, described = ObjectHead().eval(), best_device(), []
+        head.load_state_dict(trained_state(checkpoint))
+        head.to(device)
+        for shard, chosen in _shards(samples, folder):
+            if (shard / "done").exists():
+                continue
+            codes, scales = (
+                torch.stack([torch.as_tensor(each, device=device) for each in column])
+                for column in zip(*((each.codes, each.scales) for each in chosen), strict=True)
+            )
+            with torch.inference_mode(), mixed_precision(torch.float16):
+                outputs = head(codes * scales)
+            shard.mkdir(parents=True, exist_ok=True)
+            save_file({str(place): each.half().contiguous() for place, each in enumerate(outputs)}, shard / PROPOSED)
+            described.append(pool.apply_async(_write_shard, (shard, chosen[0].picture.parent, projection)))
+        for each in described:
+            print(f"described {each.get()}", flush=True)
 
 
 def open_catalogue(samples: Sequence[Sample], withheld: set[str], folder: Path) -> list[Described]:
@@ -84,12 +91,15 @@ def open_catalogue(samples: Sequence[Sample], withheld: set[str], folder: Path) 
 
 
 def _shards(samples: Sequence[Sample], folder: Path) -> list[tuple[Path, list[Sample]]]:
-    return [(folder / name, list(chosen)) for name, chosen in groupby(samples, lambda each: each.picture.parent.name)]
+    shards = groupby((each for each in samples if each.kind not in LEFT_OUT), lambda each: each.picture.parent.name)
+    return [(folder / name, list(chosen)) for name, chosen in shards]
 
 
-def _write_shard(shard: Path, samples: list[Sample], projection: Projection) -> str:
+def _write_shard(shard: Path, source: Path, projection: Projection) -> str:
     rows, things = [], []
-    for sample, *proposed in zip(samples, *torch.load(shard / "proposed.pt"), strict=True):
+    for sample, *proposed in zip(
+        open_shard(source), *(each for _, each in sorted(load_file(shard / PROPOSED).items())), strict=True
+    ):
         proposed = [each.float().numpy() for each in proposed]
         features = Features.of(sample.pixels(), last_features(sample), proposed, projection)
         rows.append([*features[1:-1], *features.candidates[1:]])
@@ -102,5 +112,5 @@ def _write_shard(shard: Path, samples: list[Sample], projection: Projection) -> 
     for number, column in enumerate(zip(*things, strict=True)):
         np.save(shard / f"things-{number}.npy", np.concatenate(column))
     (shard / "done").touch()
-    (shard / "proposed.pt").unlink()
+    (shard / PROPOSED).unlink()
     return shard.name

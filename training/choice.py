@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from multiprocessing.pool import AsyncResult
 from pathlib import Path
 
 import numpy as np
@@ -22,10 +23,9 @@ from cosal.networks.pytorch.bundle import HEADS
 from cosal.networks.sizes import MASK_GRID, OBJECTS
 from training.catalogue import Described
 from training.episodes import TINY, Episode, Episodes, Shown
-from training.loop import Terms, backward, mask_loss, train
+from training.loop import Schedule, Terms, backward, mask_loss, train
 from training.processes import FORK
 
-EPISODES_A_STEP = 8
 PAINTED = 2  # So many photos of an episode also train the co-saliency head.
 BACKGROUND = 2048
 
@@ -35,35 +35,50 @@ _learn: Callable[[int, int], Terms]  # A pool pickles its function, so its proce
 
 
 def train_choice(
-    scenes: Sequence[Described], projection: Projection, background: Array, steps: int, checkpoint: Path, seed: int
+    scenes: Sequence[Described],
+    projection: Projection,
+    background: Array,
+    schedule: Schedule,
+    checkpoint: Path,
+    seed: int,
 ) -> None:
-    """Train on the processor, an episode a core: working out the cues takes longer than these small heads do."""
+    """Train on the processor, an episode a core: working out the cues takes longer than these small heads do.
+
+    Each step's episodes start while the last one's end, so that no core waits. Their weights are thus one step old.
+    """
     global _learn
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     torch.manual_seed(seed)
     heads = nn.ModuleDict({name: HEADS[name]() for name in ("concept_head", "candidate_head", "cosaliency_head")})
-    parameters = list(heads.to(memory_format=torch.channels_last).share_memory().parameters())
-    sizes, episodes = [each.numel() for each in parameters], Episodes(scenes)
-    found = torch.zeros(EPISODES_A_STEP, sum(sizes)).share_memory_()
+    parameters, episodes = list(heads.parameters()), Episodes(scenes)
+    sizes = [each.numel() for each in parameters]
+    weights, found = (torch.zeros(2, *rows, sum(sizes)).share_memory_() for rows in ([], [schedule.batch]))
 
     def _learn(step: int, slot: int) -> Terms:
+        nn.utils.vector_to_parameters(weights[step % 2], parameters)
         random = np.random.default_rng([seed, step, slot])
         terms = backward(episode_losses(heads, episodes.draw(random), projection, background, random))
-        for row, each in zip(found[slot].split(sizes), parameters, strict=True):
+        for row, each in zip(found[step % 2, slot].split(sizes), parameters, strict=True):
             row[:] = 0 if each.grad is None else each.grad.flatten()
         heads.zero_grad()
         return {name: each.item() for name, each in terms.items()}
 
+    def started(step: int) -> AsyncResult:
+        weights[step % 2] = nn.utils.parameters_to_vector(parameters).detach()
+        return pool.starmap_async(_learn_by_name, [(step, slot) for slot in range(schedule.batch)], 1)
+
     def gradients(remaining: range) -> Iterator[Terms]:
+        upcoming = started(remaining.start)
         for step in remaining:
-            terms = pool.starmap(_learn_by_name, [(step, slot) for slot in range(EPISODES_A_STEP)], 1)
-            for each, row in zip(parameters, found.mean(0).split(sizes), strict=True):
+            running, upcoming = upcoming, started(step + 1)
+            terms = running.get()
+            for each, row in zip(parameters, found[step % 2].mean(0).split(sizes), strict=True):
                 each.grad = row.view(each.shape)
             names = sorted(set().union(*terms))
             yield {name: torch.tensor([each.get(name, 0.0) for each in terms]).mean() for name in names}
 
     with FORK.Pool(usable_cores()) as pool:
-        train(heads, gradients, steps, 4e-3, checkpoint)
+        train(heads, gradients, schedule.steps, 4e-3, checkpoint)
 
 
 def _learn_by_name(step: int, slot: int) -> Terms:
@@ -172,7 +187,7 @@ def _run_rounds(
 def _paint(head: nn.Module, painted: list[tuple], terms: Losses) -> None:
     *arrays, qualities = zip(*painted, strict=True)
     patches, cells, targets, unknown = (torch.from_numpy(np.stack(column)) for column in arrays)
-    logits = head(patches.contiguous(memory_format=torch.channels_last), cells).flatten(1)
+    logits = head(patches, cells).flatten(1)
     targets, known = targets.flatten(1), (1 - unknown + targets).clamp(max=1).flatten(1)
     found, wanted = (logits > 0) & (known > 0.5), targets > 0.4
     jaccard = (found & wanted).sum(1) / (found | wanted).sum(1).clamp(min=1)

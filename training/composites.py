@@ -19,9 +19,7 @@ from training.duts import Duts
 from training.scene import Scene
 
 SERIES_LENGTH = 5
-MOST_OF_A_CLASS = 16
-UNNAMED_SHARE = 0.12  # So many of the DUTS photos without a class are also seen as they are.
-PLAIN_DUTS = 3000
+PLAIN_DUTS = 5500
 DRAWN_SHARE, PROP_SHARE = 0.25, 0.3
 
 Maker = Callable[[], list[Scene]]
@@ -41,20 +39,14 @@ class Composer:
     def makers(self, seed: int, scale: float = 1) -> dict[str, list[Maker]]:
         """Return what makes each series, by its kind. `scale` takes a share of them."""
         random = np.random.default_rng(seed)
-        plain = [
-            source
-            for members in self.duts.by_category
-            if len(members) > 1 or random.random() < UNNAMED_SHARE
-            for source in random.permutation(members)[:MOST_OF_A_CLASS]
-        ]
-        plain = random.permutation(plain)[:PLAIN_DUTS]
+        plain = random.permutation(len(self.duts.photos))[:PLAIN_DUTS]
         makers: dict[str, list[Maker]] = {
             "coco": [lambda photo=photo: [photo.read().resized()] for photo in random.permutation(self.coco)],
             "duts": [lambda source=source: [self.duts.read(source).resized()] for source in plain],
         }
-        recipes = {self.closer: 600, self.pasted: 200, self.crowd: 1000, self.mosaic: 100}
-        recipes |= {self.pair: 800, self.shoot: 120, self.team: 140, self.views: 50, self.spread: 80}
-        for number, (recipe, count) in enumerate(recipes.items()):
+        recipes = {self.closer: 500, self.pasted: 150, self.mosaic: 100, self.crowd: 1000, self.pair: 800}
+        recipes |= {self.shoot: 90, self.team: 90, self.views: 80, self.spread: 50}
+        for number, (recipe, count) in enumerate(recipes.items(), 1):
             makers[recipe.__name__] = [partial(recipe, np.random.default_rng([seed, number, i])) for i in range(count)]
         return {kind: each[: max(1, round(scale * len(each)))] for kind, each in makers.items()}
 

@@ -1,6 +1,7 @@
 """Cache scenes with their backbone features on disk in shards."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import batched
 from pathlib import Path
@@ -14,11 +15,11 @@ from cosal.core.files import write_atomically
 from cosal.core.maps import resize
 from cosal.core.types import Array, Pixels
 from cosal.core.workers import Workers
-from cosal.networks.backbone import Backbone
+from cosal.networks.backbone import Backbone, define_backbone
 from cosal.networks.placement import Placement
 from cosal.networks.sizes import GRID, MASK_GRID, MERGED, PATCH, SIDE
 from training.composites import Maker
-from training.loop import best_device
+from training.loop import best_device, mixed_precision
 from training.processes import in_parallel
 
 SHARD = 50
@@ -56,19 +57,25 @@ def write_corpus(makers: dict[str, list[Maker]], folder: Path) -> None:
     ]
     shards = [(shard, some) for shard, some in shards if not (shard / "index.json").exists()]
     made = in_parallel(lambda each: _write_scenes(*each), shards)
-    backbone = Backbone(GRID, Placement(best_device()), MERGED)
-
-    def encode(pixels: Pixels) -> tuple[Array, Array]:
-        features = backbone(pixels).features
-        scales = np.abs(features).max(axis=(1, 2), keepdims=True) / 127 + np.float32(1e-9)
-        return np.rint(features / scales).astype(np.int8), scales
-
+    encode = _encoder()
     for (shard, _), (entries, pixels) in zip(shards, made, strict=True):
-        codes, scales = zip(*Workers().quietly(encode, pixels.numpy()), strict=True)
-        np.save(shard / "codes.npy", np.stack(codes))
-        np.save(shard / "scales.npy", np.stack(scales))
+        features = encode(pixels).float()
+        scales = features.abs().amax((2, 3), keepdim=True) / 127 + 1e-9
+        np.save(shard / "codes.npy", (features / scales).round().to(torch.int8).cpu().numpy())
+        np.save(shard / "scales.npy", scales.cpu().numpy())
         write_atomically(shard / "index.json", json.dumps(entries).encode())
         print(f"made {shard.name}", flush=True)
+
+
+def _encoder() -> Callable[[Tensor], Tensor]:
+    """Return the backbone for a whole batch. On a processor, the packaged graph is twice as fast as the module."""
+    if (device := best_device()) == "cpu":
+        backbone = Backbone(GRID, Placement(), MERGED)
+        return lambda batch: torch.from_numpy(
+            np.stack([each[0] for each in Workers().quietly(backbone, batch.numpy())])
+        )
+    module = define_backbone(GRID, MERGED).module().to(device)
+    return mixed_precision(torch.float16)(lambda batch: module(batch.to(device))[0])
 
 
 def _write_scenes(shard: Path, makers: tuple[Maker, ...]) -> tuple[list[dict[str, object]], Tensor]:
@@ -92,10 +99,10 @@ def _write_scenes(shard: Path, makers: tuple[Maker, ...]) -> tuple[list[dict[str
 
 
 def open_corpus(folder: Path) -> list[Sample]:
-    return [sample for index in sorted(folder.glob("*/index.json")) for sample in _open_shard(index.parent)]
+    return [sample for index in sorted(folder.glob("*/index.json")) for sample in open_shard(index.parent)]
 
 
-def _open_shard(shard: Path) -> list[Sample]:
+def open_shard(shard: Path) -> list[Sample]:
     entries = json.loads((shard / "index.json").read_text())
     covers, codes, scales = (
         np.asarray(np.load(shard / f"{name}.npy", mmap_mode="c")) for name in ("covers", "codes", "scales")

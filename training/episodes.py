@@ -15,8 +15,8 @@ from cosal.networks.sizes import OBJECTS, REGIONS
 from training.catalogue import Described
 
 SIZES = (2, 3, 4, 5, 6, 8, 10, 12, 12, 16)
-KINDS = {"coco": 0.38, "duts": 0.16, "event": 0.11, "unrelated": 0.17}
-KINDS |= {"shoot": 0.04, "team": 0.06, "views": 0.02, "spread": 0.06}
+KINDS = {"coco": 0.38, "duts": 0.16, "event": 0.14, "unrelated": 0.13}
+KINDS |= {"shoot": 0.04, "team": 0.06, "views": 0.04, "spread": 0.05}
 SERIES = ("shoot", "team", "views", "spread")
 LEAST_PHOTOS = 20  # A COCO class with fewer would be learned by heart.
 TINY = 0.002  # Smaller things count neither way.
@@ -61,21 +61,23 @@ class Episodes:
         self.led = [scene for scene in self.coco + self.duts if scene.known[:1].any() and self.areas[scene][0] > 0.03]
         self.leads = np.array([scene.sample.categories[0] * scene.sample.is_coco for scene in self.led])
         contexts = np.stack([scene.features.candidates.context for scene in self.led])
-        self.looks = np.hstack([[scene.descriptors[0] for scene in self.led], 1.5 * unit(contexts - contexts.mean(0))])
+        looks = np.hstack([[scene.descriptors[0] for scene in self.led], 1.5 * unit(contexts - contexts.mean(0))])
+        self.looks = {lead: looks[self.leads == lead] for lead in set(self.leads)}
 
     def draw(self, random: Generator) -> Episode:
         kind, size = str(random.choice(list(KINDS), p=list(KINDS.values()))), int(random.choice(SIZES))
         if kind == "unrelated":
             return Episode(kind, self._unrelated(random, min(size, random.choice(SIZES))), [])
-        strangers = random.binomial(size, 0.2) * (random.random() < 0.55)
-        strangers = min(strangers, size // 3)
+        is_labelled = kind == "spread" or random.random() < 0.33
+        strangers = min(random.binomial(size, 0.2) * (random.random() < 0.55), size // 3)
+        if is_labelled and random.random() < 0.3:  # Labels also search photos most of which lack the object.
+            strangers = max(0, min(random.binomial(size, 0.7), size - 2))
         if kind in SERIES:
             photos = self._series(random, kind)
         else:
             photos = (
                 self._event(random, size) if kind == "event" else self._class(random, kind, size - strangers, strangers)
             )
-        is_labelled = kind == "spread" or random.random() < 0.3
         if is_labelled and kind == "coco" and random.random() < 0.3:
             photos = _with_companion(random, photos)
         if sum(each.wanted.any() for each in photos) < 2:
@@ -85,7 +87,7 @@ class Episodes:
         if random.random() < (0.06 if kind in ("coco", "spread") else 0.3):
             keep_parts = random.random() < 0.55
             photos = [_unproposed(each, keep_parts) for each in photos]
-            photos = list(map(_unsalient, photos)) if kind == "duts" and not keep_parts else photos
+            photos = list(map(_unsalient, photos)) if kind in ("duts", "event") and not keep_parts else photos
         members = [place for place, each in enumerate(photos) if each.wanted.any()]
         labelled = members[: min(random.integers(1, 5), len(members) - 1)] * is_labelled
         empty = [place for place in range(len(photos)) if place not in members][:1] * (random.random() < 0.4)
@@ -100,8 +102,8 @@ class Episodes:
     def _event(self, random: Generator, size: int) -> list[Shown]:
         """Draw like objects in like places. They are meant, and not the small things that always come with them."""
         first = _one_of(random, np.flatnonzero((self.leads == "") == (random.random() < 0.6)))
-        peers = np.flatnonzero(self.leads == self.leads[first])
-        scenes = [self.led[each] for each in peers[np.argsort(-self.looks[peers] @ self.looks[first])[:size]]]
+        peers, looks = np.flatnonzero(self.leads == self.leads[first]), self.looks[self.leads[first]]
+        scenes = [self.led[each] for each in peers[np.argsort(looks @ -looks[peers == first][0])[:size]]]
         named = [np.array(each.sample.categories) == each.sample.categories[0] for each in scenes]
         return [Shown(each, wanted, ~each.known) for each, wanted in zip(scenes, named, strict=True)]
 

@@ -4,21 +4,28 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from cosal.core.files import replacing
+from cosal.networks.placement import Device, choose_device
 from training.muon import Muon
 
-CHECKPOINT_EVERY = 100
+CHECKPOINT_EVERY = 200
 
 Terms = dict[str, Tensor]
 
 
-def best_device() -> str:
-    return "cuda" if torch.cuda.is_available() else "cpu"
+class Schedule(NamedTuple):
+    steps: int
+    batch: int
+
+
+def best_device() -> Device:
+    return choose_device("auto")
 
 
 def mixed_precision(dtype: torch.dtype = torch.bfloat16) -> torch.autocast:

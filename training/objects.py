@@ -15,10 +15,9 @@ from cosal.core.types import Array
 from cosal.networks.pytorch.object_head import ObjectHead
 from cosal.networks.sizes import GRID, MASK_GRID
 from training.corpus import MOST_THINGS, SHARD, Sample
-from training.loop import Terms, backward, best_device, mask_loss, mixed_precision, train
+from training.loop import Schedule, Terms, backward, best_device, mask_loss, mixed_precision, train
 from training.processes import in_parallel
 
-BATCH = 16
 DUTS_TRUST = 0.3  # Its masks join objects that touch.
 BACKGROUND_WEIGHT = 0.25  # Much of the background is objects that nobody marked.
 
@@ -38,8 +37,10 @@ class Targets(NamedTuple):
     trust: Array
 
 
-def train_objects(samples: Sequence[Sample], withheld: set[str], steps: int, checkpoint: Path, seed: int) -> None:
-    device = best_device()
+def train_objects(
+    samples: Sequence[Sample], withheld: set[str], schedule: Schedule, checkpoint: Path, seed: int
+) -> None:
+    device, (steps, size) = best_device(), schedule
     torch.manual_seed(seed)
     head = ObjectHead().to(device, memory_format=torch.channels_last)
 
@@ -54,9 +55,9 @@ def train_objects(samples: Sequence[Sample], withheld: set[str], steps: int, che
         codes = [torch.as_tensor(each.codes, device=device) for each in samples]
         scales, *targets = map(torch.cat, zip(*([each.to(device) for each in part] for part in parts), strict=True))
         random = np.random.default_rng(seed)
-        order = np.concatenate([random.permutation(len(samples)) for _ in range(steps * BATCH // len(samples) + 1)])
+        order = np.concatenate([random.permutation(len(samples)) for _ in range(steps * size // len(samples) + 1)])
         for step in remaining:
-            batch = order[(step - 1) * BATCH :][:BATCH]
+            batch = order[(step - 1) * size :][:size]
             rows = torch.as_tensor(batch, device=device)
             features = torch.stack([codes[each] for each in batch]) * scales[rows]
             yield backward(object_losses(head, features, Targets(*(each[rows] for each in targets))))

@@ -15,15 +15,14 @@ from cosal.core.types import Array
 from cosal.networks.pytorch.mask_decoder import MaskDecoder
 from cosal.networks.sizes import GRID, MASK_GRID, STRIDE
 from training.catalogue import Described
-from training.loop import Terms, backward, best_device, mask_loss, mixed_precision, train
+from training.loop import Schedule, Terms, backward, best_device, mask_loss, mixed_precision, train
 from training.processes import in_parallel
 
-BATCH = 16
-WINDOW = 8  # It trains on this many patches a side, around a point on the outline.
+WINDOW = 10  # It trains on this many patches a side, around a point on the outline.
 COCO_WEIGHT = 0.3  # Those outlines are the coarser ones.
 
 
-def train_outlines(scenes: Sequence[Described], steps: int, checkpoint: Path, seed: int) -> None:
+def train_outlines(scenes: Sequence[Described], schedule: Schedule, checkpoint: Path, seed: int) -> None:
     torch.manual_seed(seed)
     mask_decoder = MaskDecoder().to(best_device(), memory_format=torch.channels_last)
     odds = np.array(
@@ -33,7 +32,7 @@ def train_outlines(scenes: Sequence[Described], steps: int, checkpoint: Path, se
 
     def batch(step: int) -> list[Tensor]:
         random = np.random.default_rng([seed, step])
-        windows = [_window(random, scenes[index]) for index in random.choice(len(scenes), BATCH, p=odds)]
+        windows = [_window(random, scenes[index]) for index in random.choice(len(scenes), schedule.batch, p=odds)]
         return [torch.from_numpy(np.stack(column)) for column in zip(*windows, strict=True)]
 
     def losses(pixels: Tensor, hidden: Tensor, rough: Tensor, target: Tensor) -> Terms:
@@ -47,7 +46,7 @@ def train_outlines(scenes: Sequence[Described], steps: int, checkpoint: Path, se
         for tensors in in_parallel(batch, remaining):
             yield backward(losses(*(each.to(best_device()) for each in tensors)))
 
-    train(mask_decoder, gradients, steps, 4e-3, checkpoint)
+    train(mask_decoder, gradients, schedule.steps, 4e-3, checkpoint)
 
 
 def _window(random: Generator, scene: Described) -> list[Array]:
