@@ -26,7 +26,7 @@ from training.outlines import train_outlines
 from training.processes import side_by_side
 from training.projection import write_projection
 
-SCHEDULES = {"objects": (3200, 16), "outlines": (2400, 16), "choice": (3000, 8)}
+SCHEDULES = {"objects": (3200, 16), "outlines": (2400, 16), "choice": (2500, 8)}
 
 
 def parse() -> argparse.Namespace:
