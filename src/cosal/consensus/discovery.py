@@ -64,6 +64,9 @@ def commonest_kind(learner: Learner, learned: Learned, room: int) -> Model | Non
         return None
     fitted = (learner.learn([photos[each] for each in kind], {}, room) for kind in kinds)
     models = [each.model for each in fitted if each and each.model]
+    # People on motorbikes and people at home look like two kinds, but the model of one finds the other.
+    if any(3 * learner.count_found(each, photos) >= 2 * len(photos) for each in models[:2]):
+        return None
     return Model.of((replace(each, is_rival=each is not models[0]) for each in models), SEVERAL_KINDS)
 
 

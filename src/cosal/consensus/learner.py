@@ -19,6 +19,7 @@ from cosal.consensus.judge import Judge
 from cosal.consensus.model import Model
 from cosal.consensus.projection import packaged_projection
 from cosal.consensus.references import References, reference_options
+from cosal.consensus.seeker import ClassSeeker
 from cosal.consensus.tile_choice import choose_tiles, cover_in, label_in
 from cosal.consensus.tiles import Encoding
 from cosal.core.maps import jaccard, resize_mask
@@ -100,6 +101,11 @@ class Learner:
             return np.max(photo.descriptors[:, :PROJECTED] @ wanted + OBJECT_BONUS * photo.trait(Trait.OBJECTNESS))
 
         return sorted(among, key=lambda each: -match(self.candidates[each]))[:count]
+
+    def count_found(self, model: ClassModel, photos: Sequence[int]) -> int:
+        """Count the photos in which a class is present."""
+        seekers = ((ClassSeeker(self.judge, model, [tile]), tile) for tile in (self.sample[i].whole for i in photos))
+        return sum(seeker.verdict(tile).presence >= seeker.least_presence for seeker, tile in seekers)
 
     def with_edges_of(self, model: ClassModel, labels: Mapping[int, Mask]) -> ClassModel:
         """Return a model whose edges lie as wide or as tight as those of the labels."""
