@@ -129,7 +129,7 @@ def _choose(
     head: nn.Module, episode: Episode, group: Group, background: Array, terms: Losses, random: Generator
 ) -> Array | None:
     """Score the choice of a concept, and return a right one: the later heads learn to follow it, not to doubt it."""
-    matches, cues = group.concepts(background)
+    matches, [cues] = group.concepts(background)
     scores, verdict = head(*(torch.from_numpy(each)[None] for each in cues))
     members = [place for place, each in enumerate(episode.photos) if each.wanted.any()]
     terms["shared"].append(0.5 * _entropy(verdict[0, 0], np.float32(bool(members))))

@@ -9,12 +9,13 @@ import numpy as np
 from numpy.random import Generator
 
 from cosal.consensus.candidates import Trait
+from cosal.consensus.group import LARGEST_EPISODE
 from cosal.consensus.projection import unit
 from cosal.core.types import Array
 from cosal.networks.sizes import OBJECTS, REGIONS
 from training.catalogue import Described
 
-SIZES = (2, 3, 4, 5, 6, 8, 10, 12, 12, 16)
+SIZES = (2, 3, 4, 5, 6, 8, 10, 12, 12, LARGEST_EPISODE)
 KINDS = {"coco": 0.38, "duts": 0.16, "event": 0.14, "unrelated": 0.13}
 KINDS |= {"shoot": 0.04, "team": 0.06, "views": 0.04, "spread": 0.05}
 SERIES = ("shoot", "team", "views", "spread")

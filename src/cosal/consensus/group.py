@@ -2,15 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 
+from cosal.consensus.candidates import Candidates
 from cosal.consensus.concepts import concept_cues, follow, propose_concepts
 from cosal.consensus.evidence import Evidence, Verdict
 from cosal.consensus.features import LABEL, Features
 from cosal.consensus.gallery import Gallery
 from cosal.consensus.projection import Projection
 from cosal.core.types import Array
+
+LARGEST_EPISODE = 16  # The concept head was trained on groups of up to so many photos, and misjudges larger ones.
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +39,15 @@ class Group:
         pinned = np.where(np.isin(np.arange(len(self.photos)), shown), LABEL, -1)
         return follow(self.gallery, self.gallery.candidates.descriptors[shown, LABEL].mean(axis=0), pinned)[0]
 
-    def concepts(self, background: Array) -> tuple[Array, list[Array]]:
-        """Return the concepts to choose among, and the concept head's inputs for them."""
-        matches, inside = propose_concepts(self.gallery), np.stack([each.inside for each in self.photos])
-        return matches, concept_cues(self.gallery, matches, inside, background)
+    def concepts(self, background: Array) -> tuple[Array, list[list[Array]]]:
+        """Return the concepts to choose among, and the concept head's inputs for them in each part of the group."""
+        matches, inside, cues = propose_concepts(self.gallery), np.stack([each.inside for each in self.photos]), []
+        for part in np.array_split(np.arange(len(self.photos)), ceil(len(self.photos) / LARGEST_EPISODE)):
+            gallery = Gallery(
+                Candidates(*(each[part] for each in self.gallery.candidates)), self.gallery.labelled[part]
+            )
+            cues.append(concept_cues(gallery, matches[:, part], inside[part], background))
+        return matches, cues
 
     def seeded(self, concept: Array) -> Evidence:
         """Return the first round's evidence: whatever lies in each photo's match for the concept."""

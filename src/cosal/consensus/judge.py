@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import numpy as np
+
 from cosal.consensus.concepts import is_backdrop
 from cosal.consensus.evidence import Evidence, Verdict
 from cosal.consensus.features import Features
@@ -27,7 +29,8 @@ class Judge:
         if (concept := group.labelled_concept()) is not None:
             return concept, 1.0
         concepts, cues = group.concepts(self._background)
-        scores, shared = _run(self._concept_head, cues)
+        votes = [_run(self._concept_head, each) for each in cues]
+        scores, shared = (np.mean(each, axis=0) for each in zip(*votes, strict=True))
         concept = concepts[scores.argmax()]
         return None if is_backdrop(group.gallery, concept) else (concept, probability(shared).item())
 
