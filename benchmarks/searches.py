@@ -40,7 +40,7 @@ def searches(bench: Bench) -> Iterator[str]:
     yield table("Searches", ["", "Measure", "Score"], rows)
 
 
-def search_speed(bench: Bench, count: int = 2000) -> Iterator[str]:
+def search_speed(bench: Bench, count: int = 1000) -> Iterator[str]:
     def discovery() -> list[object]:
         photos = one_big_group(bench, count).images
         with tempfile.TemporaryDirectory() as scratch:
