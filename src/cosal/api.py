@@ -14,7 +14,7 @@ from PIL import Image
 from cosal.core.errors import UnreadableImageError, UsageError
 from cosal.core.records import DEFAULT_CATEGORY, Group
 from cosal.core.result import Result
-from cosal.core.types import Array
+from cosal.core.types import Array, Location
 from cosal.core.workers import Progress, ignore_progress, threads_a_task
 from cosal.formats.classes import check_distinct
 from cosal.formats.examples import Examples
@@ -34,7 +34,6 @@ from cosal.runs.results import with_categories
 if TYPE_CHECKING:
     from cosal.metrics.detection import InstanceEvaluation
 
-Location = str | PathLike[str]
 Classes = str | int | Collection[str | int]
 
 

@@ -98,16 +98,7 @@ def run(
             cluster=cluster,
             progress=progress,
             on_skip=show_skipped,
-            **o.given(
-                cutout_format=cutout_format,
-                background=background,
-                crop=crop,
-                coco=coco,
-                yolo=yolo,
-                split=split,
-                min_score=min_score,
-                stages=stages,
-            ),
+            **o.format_options(locals()),
         )
     show_summary(summary, output)
     raise typer.Exit(bool(summary.skipped))
@@ -129,18 +120,8 @@ def export(
     """Add formats to a finished run, without detecting again."""
     from cosal import api
 
-    options = o.given(
-        cutout_format=cutout_format,
-        background=background,
-        crop=crop,
-        coco=coco,
-        yolo=yolo,
-        split=split,
-        min_score=min_score,
-        stages=stages,
-    )
     with progress_bars("writing") as progress:
-        summary = api.export(output, save, progress=progress, on_skip=show_skipped, **options)
+        summary = api.export(output, save, progress=progress, on_skip=show_skipped, **o.format_options(locals()))
     show_summary(summary, output)
     raise typer.Exit(bool(summary.skipped))
 

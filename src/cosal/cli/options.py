@@ -1,6 +1,6 @@
 """Several commands share these options."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from pathlib import Path
 from typing import Annotated, Any
@@ -92,6 +92,13 @@ def _check_single(name: str, values: Sequence[object]) -> None:
 
 def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None and value is not False}
+
+
+def format_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Return those of a command's arguments that are options of the formats, and that the user gave."""
+    from cosal.formats.format import Options
+
+    return given(**{name: arguments[name] for name in Options.model_fields})
 
 
 def method_settings(

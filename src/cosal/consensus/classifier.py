@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cosal.consensus.candidates import Candidates, Trait
+from cosal.consensus.concepts import promise
 from cosal.consensus.evidence import Evidence
 from cosal.core.maps import probability
 from cosal.core.types import Array
@@ -40,5 +41,5 @@ class Classifier:
     def ranked(self, candidates: Candidates) -> list[int]:
         """Return the classes that fit some candidate best, by how well they do."""
         scores = candidates.descriptors @ self._matrix
-        best = scores.max(axis=1) * (0.1 + candidates.standing) ** 0.25
+        best = promise(scores.max(axis=1), candidates.standing)
         return list(dict.fromkeys(scores.argmax(axis=1)[np.argsort(-best, kind="stable")].tolist()))

@@ -22,7 +22,9 @@ Array = NDArray[Any]
 Shape = tuple[int, int]
 """The height comes before the width."""
 
-Source = str | PathLike[str] | Image.Image | Array
+Location = str | PathLike[str]
+
+Source = Location | Image.Image | Array
 """A caller gives an image as a file, a Pillow image, or an RGB or grey array. Only `formats` looks inside one."""
 
 

@@ -10,14 +10,13 @@ import numpy as np
 from cosal.core.errors import UnreadableImageError, UsageError
 from cosal.core.maps import resize
 from cosal.core.records import ImageRecord, Label
-from cosal.core.types import Source
+from cosal.core.types import Location, Source
 from cosal.formats.classes import check_distinct, tidy
 from cosal.formats.groups import is_image, walk
 from cosal.formats.images import content_digest
 from cosal.formats.names import absolute
 from cosal.formats.photos import is_flat, read_opacity, read_photo
 
-Location = str | PathLike[str]
 Examples = Location | Sequence[Location] | Mapping[str, Source | Sequence[Source]]
 """An example is a picture named by its stem, a folder of them named by the folder, or either under a given name."""
 

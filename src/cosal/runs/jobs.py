@@ -70,8 +70,9 @@ def run(
         exporter = Exporter(folder)
         exports = exporter.exports_in_use().adding(request.save, request.options)
         records, labels = with_all_labels(found, inputs, folder, guidance, request.progress)
-        search = search.for_labels(grouped(records), are_joined=bool(guidance.label_class))
-        classes, groups = search.classes(grouped(records)), search.attach(grouped(records))
+        groups = grouped(records)
+        search = search.for_labels(groups, are_joined=bool(guidance.label_class))
+        classes, groups = search.classes(groups), search.attach(groups)
         attached = {record.name: cast(StoredRecord, record) for group in groups for record in group.records}
         records, settings = [attached[record.name] for record in records], method.settings.model_dump(mode="json")
         method.check(grouped([record for record in records if not record.is_unreachable]) or groups, search)
