@@ -1,13 +1,19 @@
-"""Simulate a reviewer, whose clicks are taken from the true masks.
+"""Simulate a user of the review, whose actions are taken from the true instances, or else from the true mask's parts.
 
-It goes through a group least confident first, and passes over photos that are right already. It clicks deep inside the
-largest error, takes the first outline offered, and undoes a click that did harm. After three clicks it moves on, and
-undoes them all if the mask is still poor. Every click counts, undone or not. Then it applies to the group once.
+It goes through a group least confident first, and mends each photo's boxes that match no true one at an IoU of 0.5.
+An action is a click on an object or a near miss, a box, or a key: merge, delete, split, take, add, or "Only this".
+One that does not help is undone, and still counts. A missed object gets a click, then a box, and is then given up.
+After a number of actions, wherever they have got to, it applies to the group.
 """
 
-from collections.abc import Iterator
-from functools import partial
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from functools import cache, partial
 from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -16,62 +22,166 @@ import cosal
 from benchmarks.bench import Bench
 from benchmarks.data import DataSet
 from benchmarks.tables import table
+from cosal.consensus.looks import box_ious
+from cosal.core.instances import Instance, connected_instances, union
 from cosal.core.maps import jaccard
-from cosal.core.records import Group
-from cosal.core.types import Mask
-from cosal.formats.photos import read_photo
-from cosal.networks.sam import Sam
-from cosal.review.editing import rank_guesses, with_region
+from cosal.core.records import Group, ImageRecord
+from cosal.formats.coco import TrueObject, TruePhoto, coco_box, read_truth
+from cosal.metrics.detection import SMALLEST, Comparison, score_instances
+from cosal.review.assistant import Assistant
+from cosal.review.catalogue import Catalogue, key_of
+from cosal.review.corrections import NoChangeError
+from cosal.review.editor import Edit, Editor
+from cosal.review.regions import overlap
+from cosal.runs.folder import open_folder
 
-BUDGETS = (3, 10)
-RIGHT, POOR, WRONG_THING, CLICKS_A_PHOTO = 0.85, 0.6, 0.25, 3
+BUDGETS = (1, 3, 5, 10)
+PHOTOS = 20  # Of each group.
+
+
+class Outcome(NamedTuple):
+    comparison: Comparison
+    jaccard: float
 
 
 def clicks(bench: Bench) -> Iterator[str]:
-    detector, rows = cosal.Detector(), []
-    sam = Sam(detector.placement)
     for data in [data for data in bench.sets if data.name in ("pascal", "clutter")] or bench.sets[:1]:
-        groups = [
-            bench.once(["clicks", data.name, each.name], partial(_review, data, each, detector, sam))
-            for each in data.groups
-        ]
-        rows.append([data.name, *np.hstack(groups).mean(axis=1).tolist()])
-    headings = [title for budget in BUDGETS for title in (f"{budget} clicks", f"{budget}, applied")]
-    yield table("Jaccard of all photos after some clicks a group", ["Set", "No clicks", *headings], rows)
+        rows = []
+        for with_sam in (True, False):
+            groups = [
+                bench.once(["actions", data.name, each.name, with_sam], partial(review, data, each, with_sam))
+                for each in data.groups
+            ]
+            stages = [[outcome for group in groups for outcome in group[stage]] for stage in range(len(groups[0]))]
+            title = "SAM" if with_sam else "Before SAM is ready"
+            rows.append([title, "Instance F1", *(_f1(each) for each in stages)])
+            rows.append(["", "Jaccard", *(float(np.mean([i.jaccard for i in each])) for each in stages)])
+        headings = ["Outlines", "", "None", *(title for count in BUDGETS for title in (str(count), "applied"))]
+        yield table(f"`{data.name}` after simulated actions a group", headings, rows)
 
 
-def _review(data: DataSet, group: Group, detector: cosal.Detector, sam: Sam) -> np.ndarray:
-    truths, photos = list(map(data.truth, group.records)), [record.source for record in group.records]
-    results = detector.detect(photos)
-    masks = [result.mask for result in results]
-
-    def labels_after_each_click() -> Iterator[dict[int, Mask]]:
-        labels: dict[int, Mask] = {}
-        for index in np.argsort([result.confidence for result in results]).tolist():
-            mask, truth, embedding = masks[index], truths[index], None
-            for _ in range(CLICKS_A_PHOTO):
-                if jaccard(mask, truth) >= RIGHT:
-                    break
-                embedding = embedding or sam.embed(read_photo(photos[index], 2048).pixels)
-                point, mode = _next_click(mask, truth)
-                clicked = with_region(mask, rank_guesses(mask, *sam.outline(embedding, point), mode)[0], mode)
-                mask = max(mask, clicked, key=partial(jaccard, truth))
-                if mask is not masks[index] and jaccard(mask, truth) >= POOR:
-                    labels[index] = mask
-                yield dict(labels)
-
-    steps, rows = [{}, *islice(labels_after_each_click(), max(BUDGETS))], [masks]
-    for labels in (steps[min(budget, len(steps) - 1)] for budget in BUDGETS):
-        rows.append([labels.get(index, mask) for index, mask in enumerate(masks)])
-        rows.append([result.mask for result in detector.detect(photos, labels)] if labels else masks)
-    return np.array([list(map(jaccard, row, truths, strict=True)) for row in rows])
+def review(data: DataSet, group: Group, with_sam: bool) -> list[list[Outcome]]:
+    """Return each photo's outcome at the start, and before and after applying at each budget."""
+    truths = {record.path.stem: _truth(data, record) for record in group.records[:PHOTOS]}
+    with tempfile.TemporaryDirectory() as scratch:
+        (photos := Path(scratch, group.name)).mkdir()
+        for record in group.records[:PHOTOS]:
+            shutil.copy(record.path, photos)
+        cosal.run(photos, output := Path(scratch, "out"), save="masks")
+        with open_folder(output) as folder, closing(Assistant(folder, "cpu", None)) as assistant:
+            user, corrections, done = _User(assistant, truths, with_sam), assistant.corrections, 0
+            stages, actions = [user.outcomes()], user.actions()
+            for budget in BUDGETS:
+                done += len(list(islice(actions, budget - done)))
+                stages.append(user.outcomes())
+                with suppress(cosal.UsageError):  # There may be no label.
+                    assistant.spread("", "consensus")
+                stages.append(user.outcomes())
+                if (history := corrections.group_history("")).last:
+                    corrections.travel_group("", str(history.revision), -1)
+            return stages
 
 
-def _next_click(mask: Mask, truth: Mask) -> tuple[np.ndarray, str]:
-    errors = {"only": truth} if jaccard(mask, truth) < WRONG_THING else {"add": truth & ~mask, "remove": mask & ~truth}
-    depths = {
-        mode: cv2.distanceTransform(np.pad(each, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
-        for mode, each in errors.items()
-    }
-    mode = max(depths, key=lambda mode: depths[mode].max())
-    return np.array([np.unravel_index(depths[mode].argmax(), mask.shape)[::-1]]) / mask.shape[::-1], mode
+class _User:
+    def __init__(self, assistant: Assistant, truths: dict[str, list[TrueObject]], with_sam: bool) -> None:
+        self._assistant, self._corrections, self._truths = assistant, assistant.corrections, truths
+        self._catalogue, self._with_sam = Catalogue(assistant.corrections), with_sam
+        self._editor = Editor(assistant.corrections, self._catalogue, assistant.outliner)
+
+    def outcomes(self) -> list[Outcome]:
+        def outcome(name: str) -> Outcome:
+            found, truth, shape = self._corrections.objects(name), self._truths[name], self._catalogue.shape(name)
+            masks = union(found, shape), union((each.mask for each in truth), shape)
+            return Outcome(
+                Comparison([self._catalogue.usual_class(name)], found, truth, masks[0].size), jaccard(*masks)
+            )
+
+        return list(map(outcome, self._truths))
+
+    def actions(self) -> Iterator[None]:
+        """Yield after each action."""
+        for name in sorted(self._truths, key=lambda name: self._catalogue.card(name)["confidence"]):
+            tried: list[dict[str, Any]] = []
+            while action := next((each for each in self._options(name) if each not in tried), None):
+                tried.append(action)
+                if self._with_sam and action["action"] in ("pick", "take"):
+                    self._assistant.outliner.embed(self._corrections.records[name])
+                before = self._mistakes(name)
+                with suppress(NoChangeError):
+                    self._perform(name, **action)
+                    if sum(map(len, self._mistakes(name))) >= sum(map(len, before)):
+                        self._perform(name, action="undo")
+                yield
+
+    def _perform(self, name: str, **edit: Any) -> None:
+        self._editor.perform(name, Edit(version=self._corrections.version(name), **edit))
+
+    def _mistakes(self, name: str) -> tuple[list[Instance], list[Instance]]:
+        """Return the objects that are wrong, and the true ones that are missed, the largest first."""
+        wrong, missed = list(self._corrections.objects(name)), []
+        for true in sorted(self._truths[name], key=lambda each: (each.is_crowd, -each.mask.area)):
+            best = max(wrong, key=partial(_box_iou, true.mask), default=None)
+            if true.is_crowd:
+                wrong = [each for each in wrong if 2 * overlap(each, true.mask) < each.area]
+            elif best and _box_iou(true.mask, best) >= 0.5:
+                wrong.remove(best)
+            elif true.mask.area >= SMALLEST * np.prod(true.mask.shape):
+                missed.append(true.mask)
+        return wrong, missed
+
+    def _options(self, name: str) -> Iterator[dict[str, Any]]:
+        wrong, missed = self._mistakes(name)
+        objects = self._corrections.objects(name)
+        for true in missed:
+            pieces = [each for each in wrong if 2 * overlap(each, true) > each.area]
+            if len(pieces) > 1:
+                yield {"action": "merge", "keys": list(map(key_of, pieces))}
+            is_covered = any(2 * overlap(each, true) > true.area for each in objects)
+            mode = "only" if wrong and len(wrong) == len(objects) else "add"
+            for each in self._catalogue.near_misses(name) if mode == "add" else ():
+                if _box_iou(true, each) >= 0.5:
+                    yield {"action": "take", "keys": [key_of(each)]}
+            if mode == "only" or is_covered or not pieces:  # On a marked object, Add only selects.
+                yield {
+                    "action": "pick",
+                    "mode": "split" if is_covered and mode == "add" else mode,
+                    "points": [_deepest(true)],
+                }
+            yield {"action": "pick", "mode": mode, "points": _corners(true).reshape(2, 2).tolist()}
+        if len(wrong) == len(objects) > 0 and not missed:
+            yield {"action": "absent"}
+        for each in wrong:
+            yield {"action": "delete", "keys": [key_of(each)]}
+
+
+def _truth(data: DataSet, record: ImageRecord) -> list[TrueObject]:
+    if (path := data.images.with_name("instances.json")).exists():
+        [photo] = (each for each in _read_truth(path) if each.file_name == record.file_name)
+        return [each for each in photo.objects if each.category == record.group]
+    return [
+        TrueObject(record.group, coco_box(each), each, False) for each in connected_instances(data.truth(record))[0]
+    ]
+
+
+@cache
+def _read_truth(path: Path) -> list[TruePhoto]:
+    return read_truth(path)[0]
+
+
+def _corners(instance: Instance) -> np.ndarray:
+    return np.divide(instance.box, instance.shape[::-1] * 2)
+
+
+def _box_iou(first: Instance, second: Instance) -> float:
+    return box_ious(_corners(first)[None], _corners(second)[None]).item()
+
+
+def _deepest(instance: Instance) -> list[float]:
+    depths = cv2.distanceTransform(np.pad(instance.crop, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
+    place = np.add(np.unravel_index(depths.argmax(), depths.shape)[::-1], instance.box[:2]) + 0.5
+    return (place / instance.shape[::-1]).tolist()
+
+
+def _f1(outcomes: Sequence[Outcome]) -> float:
+    photos = [each.comparison for each in outcomes]
+    return score_instances(photos, [name for each in photos for name in each.sought]).box.f1

@@ -30,12 +30,12 @@ def outline_boxes(encoder: Encoder, pixels: Pixels, label: Label) -> Label:
         )
         if (view := next(usable, None)) is None:
             window = around(corners, 2 * MARGIN, smallest=0)
-            crop = pixels[_in_pixels(window, pixels.shape[1::-1]).window]
+            crop = pixels[in_pixels(window, pixels.shape[1::-1]).window]
             views.append(view := (window, crop, encoder.encode(crop)))
         window, crop, features = view
         inner = (corners - window[0]) / (window[1] - window[0])
         logits = encoder.draw(crop, features, object_in(features, inner))
-        mask = resize(logits[_in_pixels(inner, (SIDE, SIDE)).window], each.box.shape) > 0
+        mask = resize(logits[in_pixels(inner, (SIDE, SIDE)).window], each.box.shape) > 0
         outlined[each] = Instance.within(each.box, mask if mask.any() else each.crop, shape, each.category)
     instances = [outlined.get(each, each) for each in label.instances]
     return Label.of(union(instances, shape), instances)
@@ -48,11 +48,11 @@ def object_in(features: Features, corners: Array) -> Array:
     bounds = np.array([Proposal(1, each, grid).corners for each in options])
     trust = np.append(candidates.trait(Trait.IOU)[:OBJECTS], np.float32(0.5))
     fits = box_ious(bounds, MASK_GRID * corners.reshape(1, 4))[:, 0]
-    logits, window = np.full(grid.shape, -SURE, np.float32), _in_pixels(corners, grid.shape).window
+    logits, window = np.full(grid.shape, -SURE, np.float32), in_pixels(corners, grid.shape).window
     logits[window] = options[np.argmax(fits**2 * trust)][window]
     return logits
 
 
-def _in_pixels(corners: Array, sides: tuple[int, ...]) -> Box:
+def in_pixels(corners: Array, sides: tuple[int, ...]) -> Box:
     start, stop = np.floor(corners[0] * sides + 1e-6), np.ceil(corners[1] * sides - 1e-6)
     return Box(*np.concatenate([start, np.maximum(stop, start + 1)]).astype(int).tolist())

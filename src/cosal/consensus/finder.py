@@ -1,6 +1,7 @@
 """The finder marks a model's classes in one photo: its map, its instances, and whether anything is there at all."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -13,6 +14,7 @@ from cosal.consensus.joining import join_looks
 from cosal.consensus.judge import Judge
 from cosal.consensus.looks import FAINTEST, Look, Proposal
 from cosal.consensus.model import Model
+from cosal.consensus.near_misses import near_misses
 from cosal.consensus.partition import partition
 from cosal.consensus.seeker import ClassSeeker, Seeker
 from cosal.consensus.tiles import Encoding, Tile
@@ -38,6 +40,11 @@ class Finder:
     def find(self, assume_present: bool, look_closer: bool) -> Prediction:
         # Each further tile is one more chance of a false match.
         seen = {tile: self.sightings(tile, len(self._tiles) if place else 1) for place, tile in enumerate(self._tiles)}
+        found = self._decide(seen, assume_present, look_closer)
+        missed = near_misses(seen, self._encoding.shape, found.map > 0.5)
+        return replace(found, details={**found.details, "near_misses": missed})
+
+    def _decide(self, seen: Mapping[Tile, Sightings], assume_present: bool, look_closer: bool) -> Prediction:
         every = [(tile, seeker, verdict) for tile, each in seen.items() for seeker, verdict in each.items()]
         _, seeker, likeliest = max(every, key=lambda each: each[2].presence, default=(None, self._saliency, None))
         presence = likeliest.presence if likeliest else 0.0

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from cosal.consensus.boxes import outline_boxes
 from cosal.consensus.class_model import LITTLE_SHARED_BELOW, NOTHING_SHARED_BELOW
+from cosal.consensus.clicks import guesses_at
 from cosal.consensus.encoder import Encoder
 from cosal.consensus.finder import Finder, absent
 from cosal.consensus.fitting import fit_model
@@ -15,7 +16,7 @@ from cosal.consensus.settings import ConsensusSettings
 from cosal.consensus.tiles import Encoding
 from cosal.core.method import Hints, Photo, Prediction
 from cosal.core.records import Label
-from cosal.core.types import Pixels
+from cosal.core.types import Array, Pixels
 from cosal.core.workers import Workers
 from cosal.networks.placement import Placement
 from cosal.networks.sizes import MERGED
@@ -43,6 +44,9 @@ class Consensus:
 
     def outline(self, pixels: Pixels, label: Label) -> Label:
         return outline_boxes(self._encoder, pixels, label)
+
+    def guesses_at(self, encoding: Encoding, points: Array) -> tuple[Array, Array]:
+        return guesses_at(self._encoder, encoding.whole, points)
 
     def predict(self, model: Model | None, encoding: Encoding) -> Prediction:
         assume_present, shared = self.settings.assume_present, 1.0 if model is None else model.shared

@@ -22,6 +22,8 @@ class Label:
     shows_object: bool
     instances: tuple[Instance, ...] = ()
     """These are the objects that its file tells apart, at the size of `png`. A plain mask has none."""
+    is_reclassed: bool = False
+    """If so, a review has given an object another class than its folder's, which must not rename the folder."""
 
     @classmethod
     def of(cls, mask: Mask, instances: Sequence[Instance] = ()) -> Label:

@@ -66,7 +66,7 @@ def with_label_categories(groups: Sequence[Group]) -> list[Group]:
         return list(groups)
     # The commonest spelling comes last and wins. In a tie, lower case does.
     spellings = {class_key(name): name for name in sorted(uses, key=lambda name: (uses[name], name))}
-    shown = [{spellings[class_key(name)] for name in set(_names(group))} for group in groups]
+    shown = [{spellings[class_key(name)] for name in set(_names(group, reclassed=False))} for group in groups]
     by_category: dict[str, set[str]] = defaultdict(set)
     for group, names in zip(groups, shown, strict=True):
         for category in {record.category for record in group.records}:
@@ -91,8 +91,8 @@ def with_label_categories(groups: Sequence[Group]) -> list[Group]:
     ]
 
 
-def _names(group: Group) -> Iterable[str]:
-    labels = (record.label for record in group.records if record.label)
+def _names(group: Group, reclassed: bool = True) -> Iterable[str]:
+    labels = (each.label for each in group.records if each.label and (reclassed or not each.label.is_reclassed))
     return (each.category for label in labels for each in label.instances if each.category)
 
 

@@ -73,7 +73,7 @@ class Coco(Format):
                 annotation["category_id"] = context.categories[annotation.pop("category")] + 1
                 annotations.append(annotation)
         categories = [{"id": number + 1, "name": name} for name, number in context.categories.items()]
-        about = {"info": {"description": f"Marked by cosal ({run.method})"}, "licenses": []}
+        about = {"info": {"description": f"Marked by cosal ({run.methods})"}, "licenses": []}
         return json.dumps({**about, "categories": categories, "images": images, "annotations": annotations}).encode()
 
     def warnings(self, run: Run, context: Context) -> list[str]:

@@ -59,6 +59,8 @@ class Drawing:
     """Roboflow records what the photo was called before the upload."""
     digest: str = ""
     """In a file of several drawings, this hashes its own share."""
+    exact_mask: Path | None = None
+    """This is the mask that its outlines were traced from."""
 
     def instances(self, chosen: Collection[str]) -> list[Instance]:
         """Return the instances whose class keys are `chosen`, or else all. An eraser cuts what was drawn before it."""

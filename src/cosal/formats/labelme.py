@@ -4,6 +4,7 @@ import base64
 import json
 import math
 import os
+from collections.abc import Sequence
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from PIL import Image, ImageDraw
 from pydantic import Field
 
 from cosal.core.errors import UsageError, validating
+from cosal.core.instances import Instance
 from cosal.core.polygons import has_area, polygons_of
 from cosal.core.records import ImageRecord
 from cosal.core.types import Shape
@@ -46,33 +48,43 @@ class LabelMe(Format):
         if marked.record.is_copy or marked.dropped:  # Its file would call the dropped instances background.
             return None
         marked.check_photo()
-        shapes = []
-        for number, instance in enumerate(marked.result.instances, 1):
-            polygons = polygons_of(instance)
-            common: dict[str, Any] = {
-                "label": instance.category,
-                "score": instance.score,
-                "shape_type": "polygon",
-                "group_id": number if len(polygons) > 1 else None,
-                "flags": {},
-            }
-            shapes += [{**common, "points": polygon.round(2).tolist()} for polygon in polygons]
-        height, width = marked.result.shape
-        file: dict[str, Any] = {
-            "version": "5.0.0",
-            "flags": {},
-            "shapes": shapes,
-            "imagePath": self._way_to_photo(marked.record, context),
-            "imageData": None,
-            "imageHeight": height,
-            "imageWidth": width,
-        }
-        return json.dumps(file).encode()
+        result = marked.result
+        return json.dumps(
+            labelme_file(result.instances, result.shape, self._way_to_photo(marked.record, context))
+        ).encode()
 
     def _way_to_photo(self, record: ImageRecord, context: Context) -> str:
         assert record.path
-        photo, folder = record.path.resolve(), (context.root / self.path(record, context)).parent
-        return Path(os.path.relpath(photo, folder) if photo.drive == folder.drive else photo).as_posix()
+        return way_to_photo(record.path, context.root / self.path(record, context))
+
+
+def labelme_file(instances: Sequence[Instance], shape: Shape, photo: str) -> dict[str, Any]:
+    shapes = []
+    for number, instance in enumerate(instances, 1):
+        polygons = polygons_of(instance)
+        common: dict[str, Any] = {
+            "label": instance.category,
+            "score": instance.score,
+            "shape_type": "polygon",
+            "group_id": number if len(polygons) > 1 else None,
+            "flags": {},
+        }
+        shapes += [{**common, "points": polygon.round(2).tolist()} for polygon in polygons]
+    return {
+        "version": "5.0.0",
+        "flags": {},
+        "shapes": shapes,
+        "imagePath": photo,
+        "imageData": None,
+        "imageHeight": shape[0],
+        "imageWidth": shape[1],
+    }
+
+
+def way_to_photo(photo: Path, file: Path) -> str:
+    """Return the path by which a LabelMe file, whose own path is resolved, names its photo."""
+    photo, folder = photo.resolve(), file.parent
+    return Path(os.path.relpath(photo, folder) if photo.drive == folder.drive else photo).as_posix()
 
 
 def read_labelme(content: object, path: Path) -> Drawing:

@@ -22,10 +22,11 @@ from cosal.core.types import Shape, Source
 from cosal.core.workers import Workers
 from cosal.formats.classes import class_key, is_value, read_class_table, with_label_categories
 from cosal.formats.coco import read_coco
+from cosal.formats.companions import Companion, read_companion
 from cosal.formats.drawings import Drawing, read_json
 from cosal.formats.groups import Skip, is_image, walk
 from cosal.formats.labelme import read_labelme
-from cosal.formats.masks import read_label_mask
+from cosal.formats.masks import read_label_mask, read_mask
 from cosal.formats.matching import ROBOFLOW_NAME, LabelMatch, PhotoIndex, is_same_file, similarity
 from cosal.formats.photos import read_shape
 from cosal.formats.yolo_folders import YoloFolders
@@ -71,8 +72,11 @@ class LabelReader:
     def match(self, file: Path, root: Path) -> list[LabelMatch]:
         """Return a match for each label in a file that lies below `root`, or is `root`."""
         below = PurePosixPath(file.name if file == root else file.relative_to(root).as_posix())
+        companion = None if file == root else read_companion(file)
         if file.suffix.lower() == ".json":
-            return self._match_drawings(file, below)
+            return self._match_drawings(file, below, companion)
+        if companion and companion.fits_its_mask():
+            return []
         if file.suffix.lower() == ".txt":
             return self._yolo.match(file, below)
         folders = file.parents[: len(below.parts)]
@@ -94,12 +98,16 @@ class LabelReader:
             for record, reading in read.items()
         }
 
-    def _match_drawings(self, file: Path, below: PurePosixPath) -> list[LabelMatch]:
+    def _match_drawings(self, file: Path, below: PurePosixPath, companion: Companion | None) -> list[LabelMatch]:
         index, own_name = self._index, str(below.with_suffix(""))
         is_unrelated = file.is_file() and not file.stat().st_size and not index.mirrored(own_name, str(file))
         content = None if is_unrelated else read_json(file)
         if isinstance(content, dict) and "shapes" in content:
             drawing = read_labelme(content, file)
+            if companion and not companion.is_edited and companion.mask.exists():
+                if not companion.fits_its_mask():
+                    return []
+                drawing = replace(drawing, exact_mask=companion.mask)
             record = index.mirrored(own_name, drawing.origin)
             return [LabelMatch(record, drawing.origin, "", drawing, _existing(file.parent, drawing.photo))]
         if not isinstance(content, dict) or "annotations" not in content:
@@ -129,6 +137,8 @@ class LabelReader:
         if isinstance(match.content, Drawing):
             instances = match.content.instances(self._chosen)
             mask, classes = union(instances, match.content.shape), {each.category for each in instances}
+            if match.content.exact_mask and not self._chosen:
+                mask = read_mask(match.content.exact_mask)
             answered, white, paint, surrounds = set(map(class_key, classes)), None, None, False
         else:
             may_be_inverted = self._may_be_inverted and isinstance(match.content, str | PathLike)

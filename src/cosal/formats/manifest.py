@@ -37,6 +37,8 @@ class ImageRow:
     details: Mapping[str, Any]
     copies: Sequence[str] = ()
     """These are the file names of the photos with the same content, which are not listed."""
+    method: str | None = None
+    """This made its mask, unless that is a label. A review may have applied another than the run's."""
 
     def above(self, least: float) -> list[InstanceRow]:
         return [each for each in self.instances if each.score >= least]
@@ -56,6 +58,11 @@ class Run:
     skipped: Sequence[Skipped]
     """A photo whose outputs are missing or out of date is listed both here and among the images."""
     complete: bool
+
+    @property
+    def methods(self) -> str:
+        """Name the methods that made its masks."""
+        return ", ".join(sorted({each.method for each in self.images if each.method}) or [self.method])
 
     def to_json(self) -> bytes:
         indent = 1 if len(self.images) <= MOST_INDENTED else None

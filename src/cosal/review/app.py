@@ -1,19 +1,24 @@
 """The web application guards the review, serves its page, and explains errors to that page."""
 
 import json
+import mimetypes
 import secrets
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
-from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 
 from cosal.core.errors import CosalError, UnreadableImageError
 from cosal.review.assistant import Assistant
-from cosal.review.corrections import ConflictError
-from cosal.review.routes import make_routes
+from cosal.review.catalogue import Catalogue
+from cosal.review.corrections import ConflictError, NoChangeError
+from cosal.review.photo_routes import photo_routes
+from cosal.review.pictures import Palette
+from cosal.review.run_routes import run_routes
+from cosal.review.wording import plain_words
 
 PAGE = Path(__file__).with_name("page")
 HEADERS = {
@@ -22,6 +27,10 @@ HEADERS = {
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
+OUT_OF_DATE = (
+    "This address is out of date or incomplete. Each start of cosal review prints a new one: open that. "
+    "Your corrections are saved."
+)
 
 
 class AsciiJson(JSONResponse):
@@ -38,9 +47,11 @@ def make_app(assistant: Assistant, port: int, token: str) -> FastAPI:
     async def guard(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
         host = request.headers.get("host")
         if host not in hosts or request.headers.get("origin", f"http://{host}") != f"http://{host}":
-            return AsciiJson({"detail": "This review answers only its own page."}, 403)
-        if not secrets.compare_digest(request.query_params.get("token", "").encode(), token.encode()):
-            return AsciiJson({"detail": "Open the whole address that `cosal review` printed."}, 403)
+            return PlainTextResponse("This review answers only its own page.", 403)
+        # A module's imports keep its folder, and not its query.
+        given = request.query_params.get("token") or request.url.path.partition("/page/")[2].partition("/")[0]
+        if not secrets.compare_digest(given.encode(), token.encode()):
+            return PlainTextResponse(OUT_OF_DATE, 403)
         response = await answer(request)
         response.headers.update({"Cache-Control": response.headers.get("Cache-Control", "no-store"), **HEADERS})
         return response
@@ -48,13 +59,16 @@ def make_app(assistant: Assistant, port: int, token: str) -> FastAPI:
     @app.exception_handler(CosalError)
     @app.exception_handler(OSError)
     def explain(request: Request, error: Exception) -> Response:
-        status = {ConflictError: 409, UnreadableImageError: 410}.get(type(error), 400)
-        return AsciiJson({"detail": str(error)}, status)
+        status = {ConflictError: 409, NoChangeError: 412, UnreadableImageError: 410}.get(type(error), 400)
+        return AsciiJson({"detail": plain_words(error)}, status)
 
     @app.get("/")
     def page() -> Response:
         return HTMLResponse((PAGE / "index.html").read_text(encoding="utf-8").replace("TOKEN", token))
 
-    app.include_router(make_routes(assistant))
-    app.mount("/page", StaticFiles(directory=PAGE))
+    catalogue, palette = Catalogue(assistant.corrections), Palette(assistant.corrections.folder.plan.categories)
+    for routes in (run_routes, photo_routes):
+        app.include_router(routes(assistant, catalogue, palette))
+    mimetypes.add_type("text/javascript", ".js")  # Windows's registry may say otherwise, and no module would load.
+    app.mount(f"/page/{token}", StaticFiles(directory=PAGE))
     return app

@@ -1,71 +1,109 @@
-"""Change a mask by a click, a box or a brush stroke. Points are x and y, from 0 to 1."""
+"""Change a photo's objects. Each function returns all of them, and leaves those that it does not touch as they are."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Literal
 
-import cv2
 import numpy as np
 
-from cosal.core.instances import Instance, connected_instances, main_category, union
-from cosal.core.maps import reduced, resize, resize_mask
-from cosal.core.records import Label
-from cosal.core.types import Array, Mask
+from cosal.core.instances import Instance, union
+from cosal.core.types import Array
+from cosal.review.regions import iou, joined, on_the_left, overlap, trimmed, without
 
-Mode = Literal["add", "remove", "only"]
+Mode = Literal["add", "extend", "remove", "split", "only"]
+Objects = Sequence[Instance]
 
-JUDGING_SIDE = 512
-SLIVER = 7  # In pixels at that size.
 SIZE_BONUS = 0.1
+MOSTLY = 0.5
 
 
-def rank_guesses(mask: Mask, guesses: Array, scores: Array, mode: Mode) -> Array:
-    """Put SAM's likeliest guess first. One that would change nothing, or wipe out all, is seldom what is meant."""
-    current, regions = resize_mask(mask, guesses.shape[1:]), guesses > 0
-    areas, shared = regions.sum(axis=(1, 2)) + 1, (regions & current).sum(axis=(1, 2))
-    changed = {"add": areas - shared, "remove": shared, "only": areas}[mode]
+def rank_guesses(objects: Objects, guesses: Array, scores: Array, mode: Mode) -> Array:
+    """Put the likeliest guess first. One that would change nothing, or a whole object for a part, is seldom meant."""
+    shape, regions = guesses.shape[1:], guesses > 0
+    small = [*filter(None, (each.resized(shape) for each in objects))]
+    areas, shared = regions.sum(axis=(1, 2)) + 1, (regions & union(small, shape)).sum(axis=(1, 2))
+    changed = {"add": areas - shared, "extend": areas - shared, "only": areas}.get(mode, shared)
     merit = scores * (changed / areas) ** 0.25 + SIZE_BONUS * np.sqrt(changed / (changed.max() + 1))
-    if mode == "remove":
-        merit -= 0.5 * (shared > 0.85 * current.sum())
+    if mode in ("remove", "split") and small:
+        inside = np.array([(regions[:, *each.box.window] & each.crop).sum(axis=(1, 2)) for each in small])
+        merit -= 0.5 * (inside.max(axis=0) > 0.85 * np.take([each.area for each in small], inside.argmax(axis=0)))
     return guesses[np.argsort(-merit, kind="stable")]
 
 
-def with_region(mask: Mask, logits: Array, mode: Mode) -> Mask:
-    logits = np.where(_is_speck(logits > 0) | _is_speck(logits <= 0), -logits, logits)
-    # 8 bits are enough to place the edge, and several times faster on a large photo.
-    region = resize(np.clip(128 + 16 * logits, 0, 255).astype(np.uint8), (mask.shape[0], mask.shape[1])) >= 128
-    if mode != "remove":
-        return region if mode == "only" else mask | region
-    # The two outlines never quite agree, and would leave a thin rim of what was removed.
-    left, kernel = mask & ~region, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (SLIVER, SLIVER))
-    small = reduced(left * np.uint8(255), JUDGING_SIDE)
-    solid = cv2.dilate(cv2.morphologyEx(small, cv2.MORPH_OPEN, kernel), np.ones((3, 3), np.uint8))
-    near = cv2.dilate(resize((logits > 0) * np.uint8(255), small.shape), kernel, iterations=2)
-    return left & ~resize_mask((near > 0) & (solid == 0), (mask.shape[0], mask.shape[1]))
+def closest_guess_first(guesses: Array, wanted: Instance) -> Array:
+    """Rank guesses by how well they agree with a rough outline of any size."""
+    rough = wanted.resized(guesses.shape[1:])
+    agreement = [iou(region, rough) if rough and (region := Instance.of(each > 0)) else 0 for each in guesses]
+    return guesses[np.argsort(np.negative(agreement), kind="stable")]
 
 
-def with_stroke(mask: Mask, points: Array, radius: float, mode: Mode) -> Mask:
-    """Paint a stroke, whose `radius` is a share of the photo's longer side."""
-    page, path = mask.astype(np.uint8), np.floor(points * mask.shape[::-1]).astype(np.int32)
-    width = max(1, round(2 * radius * max(mask.shape)))
-    cv2.polylines(page, [np.vstack([path, path[-1]])], False, int(mode != "remove"), min(width, 32767))
-    return page.view(bool)
+def with_outline(objects: Objects, region: Instance, mode: Mode, selected: Collection[Instance] = ()) -> Objects:
+    """Use what a click has outlined. A new object takes the region's class."""
+    match mode:
+        case "add":
+            return _added(objects, region)
+        case "extend":
+            return painted(objects, region, selected)
+        case "remove":
+            return [*filter(None, (trimmed(each, region) for each in objects))]
+        case "split":
+            whole = _most_touched(objects, region)
+            return _divided(objects, whole, trimmed(whole, region)) if whole else objects
+    return [region]
 
 
-def with_classes_of(mask: Mask, earlier: Sequence[Instance]) -> Label:
-    """Keep what is left of the earlier instances. An added part joins the one that it touches most, or their class."""
-    kept, shape = [each.mask & mask for each in earlier], earlier[0].shape
-    categories, added = [each.category for each in earlier], mask & ~union(earlier, shape)
-    for part in (each.mask for each in connected_instances(added)[0]):
-        rim = cv2.dilate(part.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
-        if any(contacts := [np.count_nonzero(rim & each) for each in kept]):
-            kept[np.argmax(contacts)] |= part
+def painted(objects: Objects, region: Instance, selected: Collection[Instance] = ()) -> Objects:
+    """Give a region to a selected object that it touches, else to any that it touches, else to a selected one."""
+    owner = _most_touched(selected, region) or _most_touched(objects, region) or next(iter(selected), None)
+    if owner is None:
+        return [*objects, region]
+    return [*filter(None, (joined(each, [region]) if each == owner else without(each, [region]) for each in objects))]
+
+
+def erased(objects: Objects, region: Instance) -> Objects:
+    return [*filter(None, (without(each, [region]) for each in objects))]
+
+
+def cut(objects: Objects, line: Instance, ends: Array) -> Objects:
+    """Divide the object that a straight line crosses most."""
+    whole = _most_touched(objects, line)
+    return _divided(objects, whole, on_the_left(whole, ends)) if whole else objects
+
+
+def deleted(objects: Objects, selected: Collection[Instance]) -> Objects:
+    return [each for each in objects if each not in selected]
+
+
+def merged(objects: Objects, selected: Collection[Instance]) -> Objects:
+    """Make one object of the selected ones, in the class of the largest."""
+    largest, *others = sorted(selected, key=lambda each: -each.area)
+    return [*deleted(objects, selected), joined(largest, others)]
+
+
+def reclassed(objects: Objects, selected: Collection[Instance], category: str) -> Objects:
+    return [replace(each, category=category, score=1.0) if each in selected else each for each in objects]
+
+
+def _added(objects: Objects, new: Instance) -> Objects:
+    """A new object replaces the pieces of its class within it, is cut out of one around it, and yields to the rest."""
+    kept, neighbours = [], []
+    for each in objects:
+        shared = overlap(each, new)
+        if shared > MOSTLY * each.area and each.category == new.category:
+            continue
+        if shared > MOSTLY * new.area:
+            kept.append(trimmed(each, new))
         else:
-            kept.append(part)
-            categories.append(main_category(earlier))
-    return Label.of(mask, [*filter(None, map(Instance.of, kept, categories, strict=True))])
+            kept.append(each)
+            neighbours.append(each)
+    return [*filter(None, (*kept, without(new, neighbours)))]
 
 
-def _is_speck(side: Mask) -> Mask:
-    _, parts, statistics, _ = cv2.connectedComponentsWithStats(side.view(np.uint8))
-    areas = statistics[:, cv2.CC_STAT_AREA]
-    return side & (areas < min(12, 0.05 * side.sum()))[parts]
+def _divided(objects: Objects, whole: Instance, part: Instance | None) -> Objects:
+    rest = part and without(whole, [part])
+    return [*deleted(objects, [whole]), part, rest] if part and rest else objects
+
+
+def _most_touched(objects: Collection[Instance], region: Instance) -> Instance | None:
+    shared, touched = max(((overlap(each, region), each) for each in objects), key=lambda i: i[0], default=(0, None))
+    return touched if shared else None

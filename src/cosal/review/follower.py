@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from cosal.formats.exports import render
 from cosal.runs.exporter import Exporter
 from cosal.runs.folder import RunFolder
+from cosal.runs.label_writing import write_companions
 
 AT_ONCE = ("maps", "masks")  # These cost nothing to render. The other formats wait for `settle`.
 
@@ -32,6 +33,7 @@ class Follower:
             names, self._unsettled = self._unsettled, set()
             if not names:
                 return
+            write_companions(folder.ledger, names)
             earlier = exporter.context
             exporter.assign_splits()
             if exporter.context is not earlier:  # The classes or the splits have changed.

@@ -160,7 +160,7 @@ class Exporter:
         copies: dict[str | None, list[str]] = defaultdict(list)
         for record in records:
             copies[record.digest] += [record.file_name] * record.is_copy
-        images = [record.row(copies[record.digest]) for record in records if record.result and not record.is_copy]
+        images = [each.row(plan.method, copies[each.digest]) for each in records if each.result and not each.is_copy]
         skipped = list(dict.fromkeys(filter(None, map(self.skipped, records))))
         return Run(plan.method, plan.settings, images, skipped, len(records) == len(plan.names))
 
@@ -222,9 +222,9 @@ class Exporter:
 
 def _can_train(record: StoredRecord, plan: Plan) -> bool:
     """Return whether a trainer gets a photo. What the model missed or `min_score` drops would train as background."""
-    found = record.predicted.instances if record.predicted else ()
-    is_whole = found and all(each.score >= plan.exports.options.min_score for each in found)
-    return bool(record.labelled or is_whole) and not record.is_copy
+    found = record.result.instances if record.result else ()
+    is_whole = all(each.score >= plan.exports.options.min_score for each in found)
+    return bool(record.labelled or found) and is_whole and not record.is_copy
 
 
 def _split_rule(plan: Plan, records: Iterable[StoredRecord]) -> object:

@@ -136,10 +136,7 @@ class RunFolder:
         """Bring each group's class and the plan's list of classes in line with the labels, which may have changed."""
 
         def with_names(record: StoredRecord) -> StoredRecord:
-            if not (record.labelled and record.labelled.has_names):
-                return record
-            result = self.marked(record).result
-            return replace(record, label=Label(result.mask_png, result.present, tuple(result.instances)))
+            return self.with_label(record) if record.labelled and record.labelled.has_names else record
 
         # Where classes are sought by name, labels do not rename them.
         groups = with_label_categories(grouped([] if self.plan.classes else list(map(with_names, self.in_order()))))
@@ -148,6 +145,15 @@ class RunFolder:
                 if record.category != self.records[record.name].category:
                     self.update(record.name, category=record.category)
             self.ledger.set_plan(replace(self.plan, categories=categories_of(self.records.values(), self.plan.classes)))
+
+    def with_label(self, record: StoredRecord) -> StoredRecord:
+        """Attach a photo's stored label, wherever that came from."""
+        if not (found := record.labelled):
+            return record
+        instances = tuple(each.unpacked(found.shape, self.ledger.blob) for each in found.instances)
+        return replace(
+            record, label=Label(self.ledger.blob(found.mask), bool(found.box), instances, found.is_reclassed)
+        )
 
     def marked(self, record: StoredRecord) -> Marked:
         assert record.result

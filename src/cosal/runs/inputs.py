@@ -1,6 +1,6 @@
 """Gather a run's photos, and their labels: those that the call gives, and those in the run's own folder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -8,7 +8,7 @@ from typing import cast
 
 from cosal.core.errors import UsageError
 from cosal.core.records import Group, ImageRecord, Label
-from cosal.core.types import Mask, Shape
+from cosal.core.types import Shape
 from cosal.core.workers import Progress
 from cosal.formats.groups import find_groups
 from cosal.formats.labels import label_files, with_label_categories
@@ -16,9 +16,10 @@ from cosal.formats.layout import FOLDERS, LABELS, STATE, holds_outputs
 from cosal.runs.folder import RunFolder
 from cosal.runs.guidance import Guidance
 from cosal.runs.label_files import LabelSurvey
+from cosal.runs.label_writing import is_our_companion
 from cosal.runs.methods import LoadedMethod
 from cosal.runs.plan import grouped
-from cosal.runs.records import Packed, StoredRecord
+from cosal.runs.records import Packed, StoredRecord, StoredResult
 from cosal.runs.results import labelled_result
 from cosal.runs.survey import survey, with_unreachable
 
@@ -57,8 +58,13 @@ def with_all_labels(
     return _attached(records, labels.read(labels.labels), guidance.all_classes), labels
 
 
-def adopt_label_files(folder: RunFolder) -> None:
-    """Bring a finished run up to date with the labels in its folder."""
+def adopt_label_files(
+    folder: RunFolder, method: LoadedMethod, predict: Callable[[StoredRecord], StoredResult] | None = None
+) -> None:
+    """Bring a finished run up to date with the labels in its folder.
+
+    `method` outlines boxes. `predict` marks a photo whose label has gone, if the run never marked it.
+    """
     ledger = folder.ledger
     records = {record.name: record for record in folder.in_order()}
     labels = LabelSurvey(ledger, records, records, folder.plan.label_class)
@@ -67,11 +73,11 @@ def adopt_label_files(folder: RunFolder) -> None:
     }
     new = {name: each for name, each in labels.labels.items() if files.get(name, "") not in ("", each.binding.digest)}
     gone = [name for name, file in files.items() if file and name not in labels.labels]
-    if unmarked := [records[name].given for name in gone if not records[name].predicted]:
-        raise UsageError(f"the label of {unmarked[0]} has gone since the run: repeat the run's command first")
-    read = labels.read(new)
-    method = LoadedMethod()  # It loads nothing unless a label has boxes.
-    read = {name: method.outlined(records[name], label) for name, label in read.items()}
+    for record in (records[name] for name in gone if not records[name].predicted):
+        if predict is None:
+            raise UsageError(f"the label of {record.given} has gone since the run: repeat the run's command first")
+        folder.update(record.name, predicted=predict(record))
+    read = {name: method.outlined(records[name], label) for name, label in labels.read(new).items()}
     labels.store()
     with ledger.transaction():
         for name in gone:
@@ -83,8 +89,9 @@ def adopt_label_files(folder: RunFolder) -> None:
         folder.name_classes()
 
 
-def packed_label(label: Label | Mask, record: ImageRecord, shape: Shape) -> Packed:
-    return Packed.of(labelled_result(label, record, shape, {})[0])
+def packed_label(label: Label, record: ImageRecord, shape: Shape) -> Packed:
+    packed = Packed.of(labelled_result(label, record, shape, {})[0])
+    return replace(packed, result=replace(packed.result, is_reclassed=label.is_reclassed))
 
 
 def _attached(
@@ -104,5 +111,7 @@ def _check_own_labels(groups: Sequence[Group], folder: RunFolder, guidance: Guid
     bindings = folder.ledger.bindings.rows.values()
     ours = {(folder.root / each.file).resolve() for each in bindings if each.is_ours}
     own = folder.root / LABELS
-    if not ours or not own.is_dir() or any(path.resolve() not in ours for path in label_files(own)):
+    files = label_files(own) if own.is_dir() else []
+    ours |= {path.resolve() for path in files if is_our_companion(folder.ledger, path)}
+    if not ours or not own.is_dir() or any(path.resolve() not in ours for path in files):
         guidance.with_labels(groups, lambda path: path.resolve() in ours)

@@ -20,6 +20,7 @@ from cosal.runs.exporter import Exporter
 from cosal.runs.folder import RunFolder, due_groups, open_folder
 from cosal.runs.guidance import Guidance
 from cosal.runs.inputs import adopt_label_files, find_inputs, with_all_labels
+from cosal.runs.label_writing import write_companions
 from cosal.runs.marking import Marking, OnSkip
 from cosal.runs.methods import LoadedMethod
 from cosal.runs.pipeline import Fitted
@@ -72,6 +73,7 @@ def run(
         records, labels = with_all_labels(found, inputs, folder, guidance, request.progress)
         groups = grouped(records)
         search = search.for_labels(groups, are_joined=bool(guidance.label_class))
+        search = replace(search, follows_reclassing=method.settings.learns_classes)
         classes, groups = search.classes(groups), search.attach(groups)
         attached = {record.name: cast(StoredRecord, record) for group in groups for record in group.records}
         records, settings = [attached[record.name] for record in records], method.settings.model_dump(mode="json")
@@ -136,7 +138,7 @@ def rename(root: Path, names: Mapping[str, str], request: Request) -> Summary:
 def export_from(folder: RunFolder, exporter: Exporter, request: Request) -> Summary:
     exports = exporter.exports_in_use().adding(request.save, request.options)
     exporter.check(replace(folder.plan, exports=exports), folder.in_order())
-    adopt_label_files(folder)
+    adopt_label_files(folder, LoadedMethod())  # It loads nothing unless a label has boxes.
     exporter.set_exports(exports)
     return _finish(folder, exporter, request, _changed_photos(folder, request.progress))
 
@@ -157,6 +159,7 @@ def _changed_photos(folder: RunFolder, progress: Progress) -> list[Skipped]:
 
 
 def _finish(folder: RunFolder, exporter: Exporter, request: Request, changed: Sequence[Skipped] = ()) -> Summary:
+    write_companions(folder.ledger, folder.records)
     exporter.refresh(request.progress)
     done = exporter.publish()
     named = {photo.path for photo in done.skipped}

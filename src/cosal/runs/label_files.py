@@ -15,7 +15,7 @@ from cosal.formats.images import content_digest
 from cosal.formats.labels import LabelReader, label_files
 from cosal.formats.layout import CORRECTIONS, LABELS
 from cosal.formats.matching import LabelMatch
-from cosal.runs.label_writing import follow_renames, pixels_digest
+from cosal.runs.label_writing import follow_renames, is_our_companion, pixels_digest
 from cosal.runs.ledger import Binding, Ledger
 from cosal.runs.plan import grouped
 from cosal.runs.records import StoredRecord
@@ -51,7 +51,7 @@ class LabelSurvey:
         """They go by each photo's name."""
 
     def read(self, names: Collection[str]) -> dict[str, Label]:
-        """Return the labels of these photos. A review's are known to be plain masks."""
+        """Return the labels of these photos. A review's have their objects in their bindings."""
         theirs: dict[ImageRecord, LabelMatch] = {
             self._records[name]: self.labels[name].match for name in names if not self.labels[name].binding.is_ours
         }
@@ -62,7 +62,7 @@ class LabelSurvey:
         png = (self._ledger.root / binding.file).read_bytes()
         mask = from_png(png)
         instances = (each.unpacked(mask.shape, self._ledger.blob) for each in binding.instances)
-        return Label(png, bool(mask.any()), tuple(instances))
+        return Label(png, bool(mask.any()), tuple(instances), binding.is_reclassed)
 
     def store(self) -> None:
         """Keep the bindings. Those of missing files stay too, since a file may come back."""
@@ -74,6 +74,8 @@ class LabelSurvey:
         follow_renames(self._ledger)
 
     def _labels_in(self, file: Path, folder: Path) -> Iterator[tuple[str, BoundLabel]]:
+        if is_our_companion(self._ledger, file):
+            return
         path, file_digest = file.relative_to(self._ledger.root).as_posix(), content_digest(file)
         known = self._ledger.bindings.rows.get(path)
         is_ours = known and known.is_ours and known.digest == file_digest

@@ -35,7 +35,8 @@ class Binding:
     is_off: bool = False
     """It is true while a later step of the user's overrules it."""
     instances: tuple[StoredInstance, ...] = ()
-    """A review's PNG has no place for objects with class names, so they are here."""
+    """A review's PNG has no place for its objects, and their outlines in its companion are not exact."""
+    is_reclassed: bool = False
 
 
 class Ledger(Database):

@@ -96,7 +96,8 @@ class Marking:
         with ledger.transaction():
             if record.label:
                 label = packed if is_label else packed_label(record.label, record, packed.result.shape)
-                labelled = replace(ledger.store(label), label_digest=self._label_digests.get(name))
+                digest, is_reclassed = self._label_digests.get(name), record.label.is_reclassed
+                labelled = replace(ledger.store(label), label_digest=digest, is_reclassed=is_reclassed)
             self._finish(name, fault=None, predicted=None if is_label else ledger.store(packed), labelled=labelled)
         if reason := self._exporter.write(name, renderings if is_label or not labelled else {}):
             self._drop(name, Fault(reason, is_lasting=False))

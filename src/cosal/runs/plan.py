@@ -34,6 +34,11 @@ class Plan:
     """These are looked for in every photo. Without any, each photo is searched for its own category."""
     is_discovered: bool = False
 
+    @property
+    def has_several_classes(self) -> bool:
+        """Return whether every photo is searched for more than one class."""
+        return self.is_discovered or (bool(self.classes) and len(self.categories) > 1)
+
 
 def fingerprint(group: Group, recipe: object) -> str:
     """Hash a group's photos and labels with `recipe`, which is whatever makes the method's answers, as JSON values."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from cosal.core.instances import Instance, main_category
 from cosal.core.maps import reduced, to_8_bit, to_png
-from cosal.core.records import ImageRecord
+from cosal.core.records import DEFAULT_CATEGORY, ImageRecord
 from cosal.core.result import Result
 from cosal.core.types import Box, Shape
 from cosal.formats.format import Marked
@@ -51,6 +51,12 @@ class StoredResult:
     stages: dict[str, str]
     label_digest: str | None = None
     """For a label from the run's own folder, this is its binding's digest."""
+    is_reclassed: bool = False
+    """See `Label`."""
+    method: str = ""
+    """It is empty unless a review has marked the photo with another method than the run's."""
+    near_misses: tuple[StoredInstance, ...] = ()
+    near_miss_shape: Shape = (0, 0)
 
     @property
     def has_names(self) -> bool:
@@ -58,7 +64,7 @@ class StoredResult:
 
     @property
     def blob_keys(self) -> list[str]:
-        return [self.map, self.mask, *self.stages.values(), *(instance.mask for instance in self.instances)]
+        return [self.map, self.mask, *self.stages.values(), *(each.mask for each in self.instances + self.near_misses)]
 
 
 @dataclass(frozen=True)
@@ -76,7 +82,14 @@ class Packed:
             blobs[name := blob_key(content)] = content
             return name
 
+        def kept(instances: Sequence[Instance]) -> tuple[StoredInstance, ...]:
+            return tuple(
+                StoredInstance(each.category, round(float(each.score), DECIMALS), each.box, each.area, key(each.packed))
+                for each in instances
+            )
+
         details = {name: value for name, value in result.details.items() if name != "stages"}
+        missed = details.pop("near_misses", ())
         if stages is None:
             maps = result.details.get("stages", {})
             stages = {title: to_png(to_8_bit(reduced(each, STAGE_SIDE))) for title, each in maps.items()}
@@ -86,13 +99,12 @@ class Packed:
             round(float(result.confidence), DECIMALS),
             result.note,
             json.loads(json.dumps(details), parse_float=lambda text: round(float(text), DECIMALS)),
-            tuple(
-                StoredInstance(each.category, round(float(each.score), DECIMALS), each.box, each.area, key(each.packed))
-                for each in result.instances
-            ),
+            kept(result.instances),
             key(result.map_png),
             key(result.mask_png),
             {title: key(png) for title, png in stages.items()},
+            near_misses=kept(missed),
+            near_miss_shape=missed[0].shape if missed else (0, 0),
         )
         return cls(stored, blobs)
 
@@ -145,6 +157,10 @@ class StoredRecord(ImageRecord):
         return self.labelled or self.predicted
 
     @property
+    def is_present(self) -> bool:
+        return bool(self.result and self.result.box)
+
+    @property
     def is_unreachable(self) -> bool:
         return bool(self.fault and self.fault.unreachable)
 
@@ -153,15 +169,20 @@ class StoredRecord(ImageRecord):
         """Return its class, or among mixed photos the one that it is mostly about."""
         return main_category(self.result.instances if self.result else ()) if self.is_mixed else self.category
 
-    def row(self, copies: Sequence[str] = ()) -> ImageRow:
+    def class_of(self, category: str) -> str:
+        """Return what exports call one of its instances."""
+        return category or self.category or DEFAULT_CATEGORY
+
+    def row(self, method: str, copies: Sequence[str] = ()) -> ImageRow:
+        """Return it as `results.json` lists it, in a run of that method."""
         found = self.result
         assert found
         place = self.given, self.group, self.name, self.file_name, self.main_category
         instances = [InstanceRow(i.category or self.category, i.score, i.box, i.area) for i in found.instances]
         (height, width), remarks = found.shape, (bool(self.labelled), found.note, found.details)
-        return ImageRow(
-            *place, width, height, bool(found.box), found.confidence, found.box, instances, *remarks, copies
-        )
+        verdict = bool(found.box), found.confidence, found.box, instances
+        made_by = None if self.labelled else found.method or method
+        return ImageRow(*place, width, height, *verdict, *remarks, copies, made_by)
 
 
 def unpacked(record: ImageRecord, stored: StoredResult, is_label: bool, blob: Callable[[str], bytes]) -> Marked:

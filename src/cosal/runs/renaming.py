@@ -1,25 +1,26 @@
 """Rename and merge the kinds that a run has discovered, without looking at any photo again."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from cosal.core.errors import UsageError
 from cosal.formats.classes import class_key, tidy
 from cosal.formats.exports import FORMATS
 from cosal.runs.folder import RunFolder
-from cosal.runs.ledger import Binding
-from cosal.runs.records import StoredResult
+from cosal.runs.records import StoredInstance, StoredResult
 
 
 def rename_kinds(folder: RunFolder, wanted: Mapping[str, str]) -> None:
     """Change names in every result, label and history. Each photo keeps its kind's name for later runs."""
     names, ledger = _checked(folder, wanted), folder.ledger
 
-    def renamed[Holder: (StoredResult | None, Binding)](holder: Holder) -> Holder:
-        if holder is None:
-            return holder
-        instances = (replace(each, category=names.get(each.category, each.category)) for each in holder.instances)
-        return replace(holder, instances=tuple(instances))
+    def renamed(result: StoredResult | None) -> StoredResult | None:
+        return result and replace(
+            result, instances=each_renamed(result.instances), near_misses=each_renamed(result.near_misses)
+        )
+
+    def each_renamed(instances: Sequence[StoredInstance]) -> tuple[StoredInstance, ...]:
+        return tuple(replace(each, category=names.get(each.category, each.category)) for each in instances)
 
     with ledger.transaction():
         for record in folder.in_order():
@@ -34,7 +35,7 @@ def rename_kinds(folder: RunFolder, wanted: Mapping[str, str]) -> None:
             for key, history in list(table.rows.items()):
                 table.set(key, history.with_each(renamed))
         for key, binding in list(ledger.bindings.rows.items()):
-            ledger.bindings.set(key, renamed(binding))
+            ledger.bindings.set(key, replace(binding, instances=each_renamed(binding.instances)))
         folder.name_classes()
 
 

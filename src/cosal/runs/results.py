@@ -77,18 +77,24 @@ def full_size_result(prediction: Prediction, record: ImageRecord, shape: Shape, 
     return Result(MarkedPhoto(record.source, shape), record.group, shape, box, *verdict, map_png, mask_png), mask
 
 
-def labelled_result(
-    label: Label | Mask, record: ImageRecord, shape: Shape, details: Mapping[str, Any]
-) -> tuple[Result, Mask]:
-    """Return a label, or a mask of the photo's size, as the photo's result. Its mask comes unpacked too."""
-    if isinstance(label, Label) and label.instances:
+def labelled_result(label: Label, record: ImageRecord, shape: Shape, details: Mapping[str, Any]) -> tuple[Result, Mask]:
+    """Return a label as the photo's result. Its mask comes unpacked too."""
+    if label.instances:
         instances = [*filter(None, (each.resized(shape) for each in label.instances))]
         mask = label.mask(shape) if label.instances[0].shape == shape else union(instances, shape)
     else:
-        mask = label.mask(shape) if isinstance(label, Label) else label
+        mask = label.mask(shape)
         instances, _ = connected_instances(mask)
-    png, verdict = to_png(mask), (1.0, True, None, _ranked(instances), details)
-    return Result(MarkedPhoto(record.source, shape), record.group, shape, mask_to_box(mask), *verdict, png, png), mask
+    return objects_result(instances, mask, record, details), mask
+
+
+def objects_result(
+    instances: Iterable[Instance], mask: Mask, record: ImageRecord, details: Mapping[str, Any]
+) -> Result:
+    """Return the result of a label that is at the photo's size already."""
+    shape, png = (mask.shape[0], mask.shape[1]), to_png(mask)
+    verdict = mask_to_box(mask), 1.0, True, None, _ranked(instances), details
+    return Result(MarkedPhoto(record.source, shape), record.group, shape, *verdict, png, png)
 
 
 def with_categories(result: Result, record: ImageRecord) -> Result:

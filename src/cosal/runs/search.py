@@ -23,6 +23,8 @@ class Search:
     discover: bool = False
     by_labels: bool = False
     """It is true if the labels tell several classes apart."""
+    follows_reclassing: bool = False
+    """If so, a plain run searches a folder for the classes that a review has given to objects in it."""
 
     def __post_init__(self) -> None:
         if self.discover and (self.model or self.examples or self.all_classes):
@@ -35,7 +37,8 @@ class Search:
 
     def for_labels(self, groups: Sequence[Group], are_joined: bool) -> Search:
         """Return it with what the labels ask for. A given model learns nothing from them."""
-        is_several = any(len(_label_classes(group.records)) > 1 for group in groups)
+        given = ([each for each in group.records if not _is_reclassed(each)] for group in groups)
+        is_several = any(len(_label_classes(records)) > 1 for records in given)
         return replace(self, by_labels=is_several and not (are_joined or self.model or self.discover))
 
     def classes(self, groups: Sequence[Group]) -> tuple[str, ...]:
@@ -90,6 +93,8 @@ class Search:
         self, groups: Sequence[Group], is_wanted: Callable[[ImageRecord], bool] = lambda each: True
     ) -> list[Task]:
         if not self.learns:
+            if self.follows_reclassing and not self.model:
+                groups = list(map(with_reclassing, groups))
             tasks = [Task(group, list(filter(is_wanted, group.records)), self.model) for group in groups]
             return [task for task in tasks if task.wanted]
         records = [record for group in groups for record in group.records]
@@ -106,6 +111,22 @@ class Search:
             self.model and self.model.digest,
             *([examples, self.all_classes, self.discover, self.by_labels] * self.learns),
         ]
+
+
+def with_reclassing(group: Group) -> Group:
+    """Return a plain run's group as a search of its own, if a review has given another class to any object in it."""
+    if not any(map(_is_reclassed, group.records)):
+        return group
+    own = group.records[0].category
+    shown = [{name or own for name in each.label.categories} for each in group.records if each.label]
+    # As with `--all-classes`, a folder whose labels tell other classes apart is none itself.
+    is_class = max(map(len, shown)) == 1 or any(own in each for each in shown)
+    records = (replace(each, filed_under=(own,)) if is_class and not each.label else each for each in group.records)
+    return Group(group.name, tuple(records), is_search=True)
+
+
+def _is_reclassed(record: ImageRecord) -> bool:
+    return bool(record.label and record.label.is_reclassed)
 
 
 def _label_classes(records: Sequence[ImageRecord]) -> set[str]:

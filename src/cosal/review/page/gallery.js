@@ -1,140 +1,80 @@
-// The groups and their photos, applying corrections to a group, and exporting.
-"use strict";
+// A group's photos.
 
-const BATCH = 60; // A browser lays out only the batches in sight.
-const isDoubtful = (photo) => photo.confidence < state.run.doubtful;
+import { makeCard, showCards } from "./cards.js";
+import { $, count, element, setHeading } from "./dom.js";
+import { listFailures } from "./messages.js";
+import { amend, defineScreen, openPhoto, place } from "./places.js";
+import { baseName, isDoubtful, loadRun, run } from "./run.js";
+import { address } from "./server.js";
+import { drawSidebar } from "./sidebar.js";
+import { inTurn } from "./turns.js";
 
-/** In the address, so that a reload comes back to the same place. */
-function remember() {
-  history.replaceState(null, "", `#${state.group}${opened ? `/${opened.id}` : ""}`);
+const FILTERS = {
+  all: () => true,
+  doubtful: isDoubtful,
+  absent: (photo) => !photo.present,
+  changed: (photo) => !photo.labelled && changed.has(photo.id),
+  labelled: (photo) => photo.labelled,
+};
+let changed = new Set();
+
+export const inOrder = (photos) => photos.toSorted((a, b) => a.labelled - b.labelled || a.confidence - b.confidence);
+
+function card(photo, order) {
+  const src = address(`photos/${photo.id}/small`, { view: document.body.dataset.view, version: photo.version });
+  const facts = [
+    !photo.present && "absent",
+    photo.count > 1 && `×${photo.count}`,
+    ![null, run.method].includes(photo.method) && photo.method,
+    photo.labelled ? "✓ label" : photo.confidence.toFixed(2),
+  ];
+  const marks = Object.keys(FILTERS).filter((name) => FILTERS[name](photo));
+  return makeCard(src, baseName(photo), facts.filter(Boolean).join(" · "), {
+    className: ["card", ...marks].join(" "),
+    title: photo.note ?? photo.file_name,
+    onclick: () => inTurn(() => place.photo === undefined && openPhoto(photo.id, order)),
+  });
 }
 
-async function loadRun() {
-  state.run = await ask("run");
-  const { groups, photos, skipped } = state.run;
-  for (const group of groups) group.photos = [];
-  for (const photo of photos) groups[photo.group].photos.push(photo);
-  $("#groups").replaceChildren(...groups.map(groupButton));
-  $("#skipped").hidden = !skipped.length;
-  $("#skipped summary").textContent = `${count(skipped.length, "photo")} skipped`;
-  $("#skipped ul").replaceChildren(...skipped.map(({ path, reason }) => element("li", {}, `${path}: ${reason}`)));
+function filterButton(filter, photos) {
+  const onclick = () => {
+    amend({ filter });
+    drawGallery();
+  };
+  const ariaPressed = filter === (place.filter ?? "all");
+  const size = element("b", {}, `${photos.filter(FILTERS[filter]).length}`);
+  return element("button", { type: "button", id: `show-${filter}`, ariaPressed, onclick }, filter, size);
 }
 
-function groupButton(group, number) {
-  const onclick = () =>
-    inTurn(() => {
-      state.group = number;
-      drawGallery();
-      $("#gallery").scrollTop = 0;
-    });
-  const doubtful = element("b", { title: "Doubtful photos" }, `${group.photos.filter(isDoubtful).length || ""}`);
-  const size = element("small", {}, `${group.photos.length}`);
-  return element("button", { onclick, title: group.title }, element("span", {}, group.title), doubtful, size);
-}
-
-async function showGallery() {
-  await loadRun();
-  drawGallery();
-}
-
-function drawGallery() {
-  opened = null;
-  document.body.classList.remove("is-editing");
-  remember();
-  const group = state.run.groups[state.group];
-  const photos = group.photos.toSorted((a, b) => a.labelled - b.labelled || a.confidence - b.confidence);
-  state.order = photos.map((photo) => photo.id);
-  press(all("#groups button"), $("#groups").children[state.group]);
-  const labelled = photos.filter((photo) => photo.labelled).length;
-  $("#title").textContent = group.title;
-  $("#subtitle").textContent = `${count(photos.length, "photo")}, least confident first · ${labelled} labelled`;
+export function drawGallery(focusedPhoto) {
+  const group = run.groups[place.group];
+  changed = new Set(group.changed);
+  const photos = inOrder(group.photos).filter(FILTERS[place.filter ?? "all"]);
+  const order = photos.map((photo) => photo.id);
+  setHeading(group.title, `${count(group.photos.length, "photo")}, least confident first`);
   $("#undo-apply").disabled = !group.can_undo;
   $("#redo-apply").disabled = !group.can_redo;
-  const batches = [];
-  for (let start = 0; start < photos.length; start += BATCH) {
-    batches.push(element("div", { className: "batch" }, ...photos.slice(start, start + BATCH).map(card)));
-  }
-  $("#gallery").replaceChildren(...batches);
+  $("#filters").replaceChildren(...Object.keys(FILTERS).map((filter) => filterButton(filter, group.photos)));
+  const whenEmpty = group.photos.length
+    ? [`No photo of this group is ${place.filter}.`]
+    : ["No photo of this group could be marked.", ...listFailures(group.skipped)];
+  showCards(
+    $("#gallery"),
+    photos.map((photo) => card(photo, order)),
+    order.indexOf(focusedPhoto),
+    whenEmpty,
+  );
 }
 
-function card(photo) {
-  const name = photo.file_name.split("/").at(-1);
-  const src = address(`photos/${photo.id}/small`, { view: state.view, version: photo.version });
-  const image = element("img", { loading: "lazy", alt: "", src, onerror: () => (image.alt = "This photo has been moved or deleted.") });
-  const status = `${photo.present ? "" : "absent · "}${photo.labelled ? "✓ label" : photo.confidence.toFixed(2)}`;
-  const marks = { card: true, doubtful: isDoubtful(photo), absent: !photo.present, labelled: photo.labelled, changed: state.changed.has(photo.id) };
-  const className = Object.keys(marks).filter((mark) => marks[mark]).join(" ");
-  const caption = element("div", {}, element("span", {}, name), element("b", {}, status));
-  const onclick = (event) => {
-    event.currentTarget.blur();
-    inTurn(() => openPhoto(photo.id));
-  };
-  return element("button", { className, onclick, title: photo.note ?? photo.file_name }, image, caption);
-}
-
-function firstFailure(failed) {
-  return failed.length ? ` ${count(failed.length, "photo")} failed. ${failed[0].path}: ${failed[0].reason}` : "";
-}
-
-async function applyToGroup() {
-  drawGallery();
-  say("Applying to the group…", false, 3600);
-  const { changed, failed, is_repeat } = await ask(`groups/${state.group}/apply`, { method: $("#method").value });
-  state.changed = new Set(changed);
-  await showGallery();
-  say(`${count(changed.length, "photo")} changed.${is_repeat ? " These labels had been applied already." : ""}${firstFailure(failed)}`, failed.length > 0);
-}
-
-async function travelGroup(way) {
+defineScreen("gallery", async (earlier) => {
   try {
-    await ask(`groups/${state.group}/${way}`, { version: state.run.groups[state.group].version });
+    await loadRun();
   } finally {
-    state.changed.clear();
-    await showGallery();
+    // If the server has stopped, what was last known is better than another group's photos.
+    if (!(place.group in run.groups)) amend({ group: 0 });
+    if (run.groups.length) {
+      drawSidebar();
+      drawGallery(earlier.photo);
+    }
   }
-  say(way === "undo" ? "The group is as it was before that Apply. Your corrections are still saved." : "That Apply is back.");
-}
-
-function openExport() {
-  const { folder, formats, saved, options } = state.run;
-  $("#folder").textContent = folder;
-  const box = (kind) => element("input", { type: "checkbox", value: kind, checked: saved.includes(kind), disabled: saved.includes(kind) });
-  $("#formats").replaceChildren(...formats.map((kind) => element("label", {}, box(kind), ` ${kind}`)));
-  for (const field of all("#export [name]")) field.value = options[field.name] ?? "";
-  $("#export").returnValue = "";
-  $("#export").showModal();
-}
-
-async function runExport() {
-  const save = all("#formats :checked").map((box) => box.value);
-  const typed = Object.fromEntries(all("#export [name]").map(({ name, value }) => [name, value]));
-  const isWanted = ([name, value]) => value !== "" && value !== null && save.includes(state.run.owners[name]);
-  const options = Object.fromEntries(Object.entries({ ...state.run.options, ...typed }).filter(isWanted));
-  say("Exporting…", false, 3600);
-  const { photos, failed, kept, warnings } = await ask("export", { save, options });
-  await showGallery();
-  const untouched = kept.length ? ` ${count(kept.length, "file")} that you changed by hand stayed, such as ${kept[0]}.` : "";
-  say(`Exported ${count(photos, "photo")} to ${state.run.folder}.${untouched}${firstFailure(failed)} ${warnings.join(". ")}`, failed.length > 0, 10);
-}
-
-$("#apply").onclick = () => inTurn(applyToGroup);
-$("#undo-apply").onclick = () => inTurn(() => travelGroup("undo"));
-$("#redo-apply").onclick = () => inTurn(() => travelGroup("redo"));
-$("#method").onchange = (event) => event.target.blur();
-$("#open-export").onclick = openExport;
-$("#export").onclose = () => $("#export").returnValue === "export" && inTurn(runExport);
-for (const button of all("[data-view]")) {
-  button.onclick = () => {
-    state.view = button.dataset.view;
-    press(all("[data-view]"), button);
-    (opened ? draw : drawGallery)();
-  };
-}
-
-inTurn(async () => {
-  const [group, photo] = location.hash.slice(1).split("/").map(Number);
-  await loadRun();
-  state.group = group in state.run.groups ? group : 0;
-  drawGallery();
-  if (state.order.includes(photo)) await openPhoto(photo);
 });
