@@ -35,7 +35,7 @@ class Catalogue:
             row = record.row(self._folder.plan.method)
             if draft := self._corrections.drafts.get(name):
                 found = draft.prediction
-                row = replace(row, confidence=found.confidence, present=bool(draft.sketch.any()), note=found.note)
+                row = replace(row, confidence=found.confidence, present=bool(draft.instances), note=found.note)
             fields = "file_name", "confidence", "present", "labelled", "note", "width", "height"
             return {
                 "id": self.numbers[name],
@@ -84,15 +84,6 @@ class Catalogue:
                 if record.class_of(each.category) == category
             ]
         return sorted(found, key=lambda each: each["score"])
-
-    def sketched(self, name: str) -> Objects:
-        """Return a photo's objects at whichever size is at hand."""
-        with self._lock:
-            if (draft := self._corrections.drafts.get(name)) is None:
-                return self._corrections.objects(name)
-            return [
-                replace(each, category=self._folder.records[name].class_of(each.category)) for each in draft.instances
-            ]
 
     def near_misses(self, name: str) -> Objects:
         """Return what the model nearly marked in a photo and no object covers, at a small size."""

@@ -11,9 +11,9 @@ from typing import Any
 from cosal.core.errors import CosalError, UsageError
 from cosal.core.files import remove_drafts
 from cosal.core.instances import union
-from cosal.core.maps import jaccard
 from cosal.core.types import Shape
 from cosal.core.workers import Workers
+from cosal.review.choosing import Sketch, agreement
 from cosal.review.drafts import Draft, sketch_of
 from cosal.review.editing import Objects
 from cosal.review.follower import Follower
@@ -63,7 +63,7 @@ class Corrections:
         """Return what changes with each step on a photo and with each new result, and holds across restarts."""
         with self.lock:
             draft, shown = self.drafts.get(name), self._shown(name)
-            content = draft.sketch.tobytes() if draft else ascii((shown.mask, shown.instances)).encode()
+            content = ascii(draft.instances if draft else (shown.mask, shown.instances)).encode()
             return f"{self.photo_history(name).revision}-{hashlib.sha256(content).hexdigest()[:16]}"
 
     def objects(self, name: str) -> Objects:
@@ -71,6 +71,12 @@ class Corrections:
         self.finish([name])
         with self.lock:
             return self._objects_of(self.folder.records[name], self._shown(name))
+
+    def sketch(self, name: str, result: Draft | Packed | StoredResult | None = None) -> Sketch:
+        """Return one of a photo's results at a small size. By default it is the one that the photo shows."""
+        with self.lock:
+            found = result or self.drafts.get(name) or self._shown(name)
+            return sketch_of(self.folder.records[name], found, self._ledger.blob)
 
     def correct(
         self,
@@ -138,15 +144,8 @@ class Corrections:
         """Take new predictions for the photos that have no label. Return those that changed noticeably."""
 
         def has_changed(name: str) -> bool:
-            new = results[name]
-            sketch = new.sketch if isinstance(new, Draft) else sketch_of(new.blobs[new.result.mask])
-            instances = new.instances if isinstance(new, Draft) else new.result.instances
-            classes = (
-                [self.records[name].class_of(i.category) for i in each] for each in (before[name].instances, instances)
-            )
-            return jaccard(sketch_of(masks[name]), sketch) < NOTICEABLE or Counter(next(classes)) != Counter(
-                next(classes)
-            )
+            old, new = (self.sketch(name, each) for each in (before[name], results[name]))
+            return agreement(old, new) < NOTICEABLE or len(old.objects) != len(new.objects)
 
         with self.lock:
             if (changed := self.applied(group, cause)) is not None:
@@ -154,8 +153,7 @@ class Corrections:
             self._finish_group(group)
             names = [name for name in results if not self.folder.records[name].labelled]
             before = {name: self._shown(name) for name in names}
-            masks = {name: self._ledger.blob(before[name].mask) for name in names}
-            moved = tuple(name for name, each in zip(names, Workers().quietly(has_changed, names), strict=True) if each)
+            moved = tuple(filter(has_changed, names))
             with self._ledger.transaction():
                 after = {name: self._ledger.store(new) for name in names if isinstance(new := results[name], Packed)}
                 if after != before:

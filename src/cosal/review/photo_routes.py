@@ -65,7 +65,7 @@ def photo_routes(assistant: Assistant, catalogue: Catalogue, palette: Palette) -
         pixels = thumbnail(record)
         if view != "original":
             shape = pixels.shape[0], pixels.shape[1]
-            objects = [*filter(None, (each.resized(shape) for each in catalogue.sketched(record.name)))]
+            objects = [*filter(None, (each.resized(shape) for each in corrections.sketch(record.name).objects))]
             pixels = (
                 outlined(pixels, objects, palette) if view == "overlay" else on_chequers(pixels, union(objects, shape))
             )

@@ -75,9 +75,9 @@ def run_routes(assistant: Assistant, catalogue: Catalogue, palette: Palette) -> 
 
     @router.post("/groups/{number}/apply")
     def apply(number: int, body: Application) -> dict[str, Any]:
-        changed, failures, is_repeat = assistant.spread(numbered(catalogue.groups, number).name, body.method)
+        changed, failures, is_repeat, kept = assistant.spread(numbered(catalogue.groups, number).name, body.method)
         failed = [{"path": each.record.file_name, "reason": each.reason} for each in failures]
-        return {"changed": len(changed), "failed": failed, "is_repeat": is_repeat}
+        return {"changed": len(changed), "failed": failed, "is_repeat": is_repeat, "kept": kept}
 
     @router.post("/groups/{number}/{way}")
     def travel(number: int, way: Literal["undo", "redo"], body: Travel) -> None:

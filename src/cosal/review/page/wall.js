@@ -44,7 +44,7 @@ function card({ photo, key, score }, index) {
     title: run.photos[photo].file_name,
     onclick: (event) => toggle(index, event.shiftKey),
     ondblclick: open,
-    onkeydown: (event) => event.key === "Enter" && open(event),
+    onkeydown: (event) => (event.key === "Enter" ? open(event) : undefined),
   });
 }
 
