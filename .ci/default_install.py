@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -45,8 +46,12 @@ def check_click() -> None:
                 request = Request(f"{root}api/{path}?{token}", content, {"Content-Type": "application/json"})
                 return json.load(build_opener(ProxyHandler({})).open(request, timeout=300))
 
+            call("photos/0/open", {"next": []})
+            while not (state := call("photos/0/ready"))["has_sam"]:
+                assert not state["trouble"], state["trouble"]
+                time.sleep(0.2)
             version = call("run")["photos"][0]["version"]
-            card = call("photos/0/edit", {"version": version, "action": "pick", "points": [[0.05, 0.05]]})
+            card = call("photos/0/edit", {"version": version, "action": "pick", "mode": "only", "points": [[0.5, 0.5]]})
             assert card["version"] != version
         finally:
             server.terminate()

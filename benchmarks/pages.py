@@ -1,7 +1,6 @@
 """Measure how quickly the review and the report answer, in a real browser. It needs the test extra and Chromium."""
 
 import shutil
-import statistics
 import subprocess
 import tempfile
 import time
@@ -21,12 +20,26 @@ from benchmarks.tables import table
 from cosal.core.method import Prediction
 
 IDLE = "!document.body.classList.contains('is-busy')"
+READINESS = "document.querySelector('#readiness').textContent"
+TIME_NEXT_CLICK = f"""() => {{
+    window.timed = new Promise((resolve) => addEventListener("pointerup", ({{ timeStamp }}) => {{
+        let shown;
+        const observer = new MutationObserver(() => {{
+            if (document.querySelector(".outline")) shown ??= performance.now() - timeStamp;
+            if (!({IDLE})) return;
+            observer.disconnect();
+            resolve([shown ?? performance.now() - timeStamp, performance.now() - timeStamp]);
+        }});
+        observer.observe(document.body, {{ subtree: true, childList: true, attributeFilter: ["class"] }});
+    }}, {{ once: true }}));
+}}"""
 PICTURES_IN_SIGHT = "[...document.images].slice(0, 12).filter(image => image.naturalWidth).length == 12"
 
 
 def pages(bench: Bench) -> Iterator[str]:
     inputs = {"30 small": one_big_group(bench, 30).images, "30 of 12 megapixels": enlarged(bench, 30, 12)}
-    columns = [bench.once(["review", title], partial(_review_times, photos)) for title, photos in inputs.items()]
+    inputs["6 of 48 megapixels"] = enlarged(bench, 6, 48)
+    columns = [bench.once(["review clicks", title], partial(_review_times, photos)) for title, photos in inputs.items()]
     yield table(
         "Seconds in the review",
         ["", *inputs],
@@ -39,40 +52,50 @@ def pages(bench: Bench) -> Iterator[str]:
 
 
 @contextmanager
-def _reviewing(photos: Path, detector: cosal.Detector) -> Iterator[tuple[Any, str, Path]]:
+def _reviewing(photos: Path, detector: cosal.Detector) -> Iterator[tuple[Any, str, Path, float]]:
+    """Give a page, the review's address, its folder, and the time at which the command was started."""
     from playwright.sync_api import sync_playwright
 
     with tempfile.TemporaryDirectory() as output, sync_playwright() as playwright:
         cosal.run(photos, output, detector)
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.set_default_timeout(300_000)
+        start = time.perf_counter()
         with subprocess.Popen([*COSAL, "review", output, "--no-browser"], stdout=subprocess.PIPE, text=True) as server:
             try:
-                yield page, server.stdout.readline().strip(), Path(output)
+                yield page, server.stdout.readline().strip(), Path(output), start
             finally:
                 server.terminate()
 
 
 def _review_times(photos: Path) -> dict[str, float]:
-    with _reviewing(photos, cosal.Detector()) as (page, address, _):
+    with _reviewing(photos, cosal.Detector()) as (page, address, _, start):
 
-        def until_idle(action: Any, *arguments: object) -> float:
-            return seconds_of(lambda: (action(*arguments), page.wait_for_function(f"() => {IDLE}")))
+        def click_times(title: str) -> dict[str, float]:
+            box, times = page.locator("#canvas").bounding_box(), []
+            for share in range(2, 9):
+                page.evaluate(TIME_NEXT_CLICK)
+                page.mouse.click(box["x"] + box["width"] * share / 10, box["y"] + box["height"] / 2)
+                times.append(page.evaluate("() => window.timed"))
+            shown, saved = np.transpose(times) / 1000
+            return {
+                f"{title}: its outline shows, median": float(np.median(shown)),
+                f"{title}: the slowest of seven": shown.max(),
+                f"{title}: it is saved, median": float(np.median(saved)),
+            }
 
         page.goto(address)
-        page.locator(".card").nth(15).click()
-        times = {"First photo ready, from the start": seconds_of(page.get_by_text("Ready for clicks").wait_for)}
-        box = page.locator("#canvas").bounding_box()
-        points = [(box["x"] + box["width"] * share / 10, box["y"] + box["height"] / 2) for share in range(2, 9)]
-        clicks = [until_idle(page.mouse.click, *point) for point in points]
-        times |= {
-            "A click while the next photos are prepared, median": statistics.median(clicks),
-            "The slowest of seven": max(clicks),
-        }
-        time.sleep(12)
-        times["A click afterwards, median"] = statistics.median(
-            until_idle(page.mouse.click, *point) for point in points
-        )
-        return times | {"Applying to the group": until_idle(page.keyboard.press, "p")}
+        page.locator(".card").first.click()
+        page.wait_for_function(f"() => {READINESS}.startsWith('Ready')")
+        times = {"From the command's start until the first photo takes clicks": time.perf_counter() - start}
+        page.keyboard.press("o")
+        times |= click_times("A click before SAM is ready")
+        page.wait_for_function(f"() => {READINESS} === 'Ready for clicks'")
+        times["From the start until SAM is ready, with those clicks"] = time.perf_counter() - start
+        times |= click_times("A click while the next photos are prepared")
+        time.sleep(15)
+        page.keyboard.press("p")
+        return times | {"Applying to the group": seconds_of(lambda: page.wait_for_function(f"() => {IDLE}"))}
 
 
 def _gallery_times(photos: Path) -> dict[str, float]:
@@ -83,7 +106,7 @@ def _gallery_times(photos: Path) -> dict[str, float]:
         lambda *_: None,
         lambda *_: blob,
     )
-    with _reviewing(photos, detector) as (page, address, output):
+    with _reviewing(photos, detector) as (page, address, output, _):
 
         def opening(where: str) -> float:
             return seconds_of(lambda: (page.goto(where), page.wait_for_function(f"() => {PICTURES_IN_SIGHT}")))

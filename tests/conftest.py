@@ -2,6 +2,7 @@ import hashlib
 import shutil
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from unittest import mock
 
@@ -13,6 +14,8 @@ from PIL import Image
 import cosal
 from cosal.networks.backbone import Backbone, Patches
 from cosal.networks.graph import GraphNetwork
+from cosal.review.outliner import Outliner
+from cosal.review.predictor import Predictor
 
 settings.register_profile("quick", max_examples=30, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -118,3 +121,31 @@ def page(browser):
     yield context.new_page()
     context.close()
     assert faults == []
+
+
+@pytest.fixture
+def quick_reviews(monkeypatch, fast):
+    """Reviews share the loaded networks, and go without SAM, which takes seconds a photo."""
+    method = Predictor._method
+    monkeypatch.setattr(Predictor, "_method", lambda self, name: fast if name == "consensus" else method(self, name))
+    monkeypatch.setattr(Outliner, "load_sam", lambda self: None)
+    monkeypatch.setattr(Outliner, "embed", lambda self, record: None)
+
+
+@pytest.fixture
+def review(page, tmp_path, quick_reviews):
+    """Give a function that opens the review of a copy of a run, or restarts it."""
+    from reviews import serving, settle
+
+    with ExitStack() as stack:
+
+        def start(template=None):
+            stack.close()
+            if template:
+                shutil.copytree(template, tmp_path / "out")
+            page.goto(stack.enter_context(serving(tmp_path / "out")))
+            settle(page)
+            return tmp_path / "out"
+
+        start.stop = stack.close
+        yield start

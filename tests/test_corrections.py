@@ -9,14 +9,17 @@ import pytest
 from PIL import Image, PngImagePlugin
 
 import cosal
+from cosal.core.instances import Instance
 from cosal.core.maps import jaccard
 from cosal.formats.masks import read_mask
 from cosal.review.assistant import Assistant
+from cosal.review.catalogue import Catalogue
+from cosal.review.editing import painted
 from cosal.runs.folder import open_folder
 
 
 @pytest.fixture(autouse=True)
-def without_clicks(monkeypatch):
+def without_clicks(monkeypatch, quick_reviews):
     monkeypatch.setattr(Assistant, "_work", lambda self: None)
 
 
@@ -46,13 +49,14 @@ def reviewing(out):
             elif action == "unlock":
                 corrections.release(name, version)
             else:
+                stroke = Instance.of(np.eye(360, 480, 400, bool))
                 changes = {
-                    "accept": np.copy,
-                    "absent": np.zeros_like,
-                    "brush": lambda mask: mask | np.eye(360, 480, 400, bool),
+                    "accept": list,
+                    "absent": lambda _: [],
+                    "brush": lambda objects: painted(objects, stroke, objects),
                 }
-                corrections.correct(name, version, changes[action])
-            return corrections.card(name)
+                corrections.correct(name, version, changes[action], accepts=True)
+            return Catalogue(corrections).card(name)
 
         yield step
 
@@ -158,7 +162,7 @@ def test_a_correction_stays_out_of_another_class(photos, out, fast, cups, save):
     (photos / "cups/0.png").unlink()
     (photos / "cups/1.png").rename(photos / "cats/1.png")
     assert labelled(cosal.run(photos, out, fast)) == []
-    assert len(files(out / "labels")) == 2
+    assert sorted(path.name for path in files(out / "labels")) == ["0.json", "0.png", "1.png"]
 
 
 def test_a_mask_moved_to_the_labels_counts_in_exports_until_it_is_deleted(photos, out, fast, save, cups):

@@ -14,9 +14,11 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 import cosal
+from cosal.core.instances import connected_instances, union
 from cosal.core.maps import resize, resize_mask
 from cosal.core.method import Prediction
 from cosal.formats.masks import read_mask
+from cosal.review.catalogue import Catalogue
 from cosal.review.corrections import ConflictError, Corrections
 from cosal.review.drafts import Draft
 from cosal.runs.folder import open_folder
@@ -72,7 +74,8 @@ class Review(RuleBasedStateMachine):
         elif hasattr(self, "review"):
             self.review.finish(NAMES)
         self.stack.close()
-        self.review = Corrections(self.stack.enter_context(open_folder(self.root, must_hold_run=True)), None)
+        self.review = Corrections(self.stack.enter_context(open_folder(self.root, must_hold_run=True)), mock.Mock())
+        self.catalogue = Catalogue(self.review)
 
     def version(self, name):
         self.review.finish([name])
@@ -93,11 +96,14 @@ class Review(RuleBasedStateMachine):
                 "absent": mask & False,
             }[kind]
 
+        def change_objects(objects):
+            return connected_instances(change(union(objects, SHAPE)))[0]
+
         before = self.shown(name)[0]
-        version = self.review.correct(name, self.version(name), change)
+        version = self.review.correct(name, self.version(name), change_objects, accepts=True)
         if again is not None:  # As after "Another outline".
             column = again
-            self.review.correct(name, version, change, amend=True)
+            self.review.correct(name, version, change_objects, amend=True)
         self.labels[name].take(change(before))
 
     @rule(name=names)
@@ -138,14 +144,16 @@ class Review(RuleBasedStateMachine):
         packed = Packed.of(full_size_result(found, self.review.records["a"], SHAPE, False)[0])
         for _ in range(presses):
             self.review.apply(
-                "", str(self.cause), dict.fromkeys(NAMES, Draft(found, lambda: packed) if are_drafts else packed)
+                "",
+                str(self.cause),
+                dict.fromkeys(NAMES, Draft(found, "consensus", lambda: packed) if are_drafts else packed),
             )
         if new := {name: (stripe(column), found.confidence) for name in NAMES if self.labels[name].past[-1] is None}:
             self.predictions.take(self.predictions.past[-1] | new)
 
     @rule(way=ways)
     def travel_group(self, way):
-        version = self.review.group_card("")["version"]
+        version = next(self.catalogue.group_cards())["version"]
         if self.predictions.travel(way):
             self.review.travel_group("", version, way)
         with pytest.raises((ConflictError, cosal.UsageError)):
@@ -154,7 +162,7 @@ class Review(RuleBasedStateMachine):
     @invariant()
     def it_is_as_the_reference_says(self):
         for name, labels in self.labels.items():
-            card, (mask, confidence) = self.review.card(name), self.shown(name)
+            card, (mask, confidence) = self.catalogue.card(name), self.shown(name)
             expected = confidence, mask.any(), labels.past[-1] is not None, len(labels.past) > 1, bool(labels.future)
             assert tuple(card[key] for key in ("confidence", "present", "labelled", "can_undo", "can_redo")) == expected
             if name not in self.review.drafted():
@@ -162,7 +170,7 @@ class Review(RuleBasedStateMachine):
             if name != "own":
                 file = self.root / "labels" / f"{name}.png"
                 assert np.array_equal(read_mask(file), mask) if card["labelled"] else not file.exists()
-        card = self.review.group_card("")
+        card = next(self.catalogue.group_cards())
         assert (card["can_undo"], card["can_redo"]) == (len(self.predictions.past) > 1, bool(self.predictions.future))
         assert (self.root / "labels/own.png").read_bytes() == self.users_file
 

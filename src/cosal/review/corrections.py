@@ -226,7 +226,7 @@ class Corrections:
         with self._ledger.transaction():
             self._ledger.photo_histories.set(name, history)
             self.folder.update(name, labelled=label, predicted=predicted, voids_group=True)
-            if _names(label) != _names(record.labelled) and (_names(label) or _is_reclassed(record.labelled)):
+            if _names(label) != _names(record.labelled):
                 self.folder.name_classes()
             save_label(self._ledger, record, label)
 
@@ -307,10 +307,6 @@ def _travelled(history: History, offset: int) -> tuple[Results, History]:
 
 def _names(label: StoredResult | None) -> set[tuple[str, bool]]:
     return {(each.category, label.is_reclassed) for each in label.instances if each.category} if label else set()
-
-
-def _is_reclassed(label: StoredResult | None) -> bool:
-    return bool(label and label.is_reclassed)
 
 
 def _identity(label: StoredResult | None) -> object:

@@ -27,7 +27,9 @@ class Draft:
         """Return its objects in the photo squeezed to a small square."""
         found = self.prediction
         mask = resize_mask(found.map >= 0.5 if found.mask is None else found.mask, SKETCH_SHAPE)
-        return share_out(mask, found.instances)[0] if found.instances else connected_instances(mask, found.confidence)[0]
+        return (
+            share_out(mask, found.instances)[0] if found.instances else connected_instances(mask, found.confidence)[0]
+        )
 
 
 def sketch_of(record: StoredRecord, found: Draft | Packed | StoredResult, blob: Callable[[str], bytes]) -> Sketch:

@@ -14,7 +14,7 @@ from cosal.runs.folder import open_folder
 
 def serve(output: Path, port: int, device: str, weights: Path | None, announce: Callable[[str], None]) -> None:
     """Return after Ctrl-C. `announce` gets the page's address as soon as it can be opened."""
-    with open_folder(output, must_hold_run=True) as folder, _listening(port) as listener:
+    with open_folder(output, must_hold_run=True) as folder, listening(port) as listener:
         folder.check_complete()
         port, token = listener.getsockname()[1], secrets.token_urlsafe(24)
         for name in ("SIGTERM", "SIGHUP"):  # As after Ctrl-C, the run's files are brought up to date.
@@ -29,7 +29,7 @@ def serve(output: Path, port: int, device: str, weights: Path | None, announce: 
             uvicorn.Server(config).run([listener])
 
 
-def _listening(port: int) -> socket.socket:
+def listening(port: int) -> socket.socket:
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:

@@ -8,7 +8,7 @@ const BATCH = 60; // A browser lays out only the batches in sight.
 
 export function makeCard(src, name, status, properties) {
   const image = element("img", { loading: "lazy", alt: "", src });
-  image.onerror = async () => image.replaceWith(element("p", {}, await whyMissing(src)));
+  image.onerror = async () => image.replaceWith(element("p", {}, await whyMissing(image.src)));
   const caption = element("div", {}, element("span", {}, name), element("b", {}, status));
   return element("button", { type: "button", tabIndex: -1, ...properties }, image, caption);
 }

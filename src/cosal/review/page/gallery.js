@@ -46,7 +46,7 @@ function filterButton(filter, photos) {
   return element("button", { type: "button", id: `show-${filter}`, ariaPressed, onclick }, filter, size);
 }
 
-export function drawGallery(focusedPhoto) {
+function drawGallery(focusedPhoto) {
   const group = run.groups[place.group];
   changed = new Set(group.changed);
   const photos = inOrder(group.photos).filter(FILTERS[place.filter ?? "all"]);

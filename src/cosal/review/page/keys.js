@@ -44,8 +44,7 @@ export function listenForKeys() {
   for (const button of all("[data-key]")) giveKey(button, button.dataset.key);
   window.addEventListener("keydown", onKey);
   // After a click, Enter is for accepting and not for that button again.
-  document.addEventListener(
-    "click",
-    ({ target, detail }) => detail && target.closest("header, #panel")?.querySelector("button:focus")?.blur(),
-  );
+  document.addEventListener("mousedown", (event) => {
+    if (event.target.closest(":is(header, #panel, #sidebar) button")) event.preventDefault();
+  });
 }

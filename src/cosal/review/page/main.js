@@ -2,12 +2,12 @@
 
 import "./applying.js";
 import "./exporting.js";
+import "./gallery.js";
 import "./tools.js";
 import "./wall.js";
 import { all, press } from "./dom.js";
-import { drawGallery } from "./gallery.js";
 import { listenForKeys } from "./keys.js";
-import { place, screenOf, start } from "./places.js";
+import { start } from "./places.js";
 import { inTurn } from "./turns.js";
 
 const viewButtons = all("button[data-view]");
@@ -15,7 +15,7 @@ for (const button of viewButtons) {
   button.onclick = () => {
     document.body.dataset.view = button.dataset.view;
     press(viewButtons, button);
-    inTurn(() => screenOf(place) === "gallery" && drawGallery());
+    for (const image of all("#gallery img")) image.src = image.src.replace(/view=\w+/, `view=${button.dataset.view}`);
   };
 }
 

@@ -9,7 +9,7 @@ const screens = {};
 export let place = { group: 0 };
 let arrived = null;
 
-export const screenOf = ({ photo, category }) =>
+const screenOf = ({ photo, category }) =>
   photo !== undefined ? "editor" : category !== undefined ? "wall" : "gallery";
 
 export function defineScreen(name, show) {

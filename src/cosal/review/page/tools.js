@@ -11,10 +11,10 @@ import { classButton, run } from "./run.js";
 import { view } from "./viewport.js";
 
 const CLASS_KEYS = "456789";
-let chosen = { photo: null, name: "" }; // The class of new objects, if the user has chosen one in this photo.
+let chosen = { photo: null, name: "" }; // The class of new objects, which lasts for one photo and for those without any.
 
 const keysOf = (objects) => objects.map((each) => each.key);
-const classOfNew = () => (chosen.photo === opened.id ? chosen.name : opened.usual_class);
+const classOfNew = () => (chosen.photo !== opened.id && opened.usual_class) || chosen.name;
 
 function editFor({ kind, tool, removes, points, radius, withShift }) {
   const sides = [opened.width, opened.height];
