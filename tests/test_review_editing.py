@@ -60,8 +60,8 @@ def test_a_stroke_of_one_point_is_a_dot():
     assert (dot.mask[50, 100], dot.area) == (True, pytest.approx(np.pi * 10**2, rel=0.1))
 
 
-def one(left, score):
-    return Sketch([block(left, left + 50, score=score)], score)
+def one(left, score, width=50):
+    return Sketch([block(left, left + width, score=score)], score)
 
 
 NOTHING = Sketch([], 0.9)
@@ -71,7 +71,10 @@ AGREES, CONTRADICTS, IS_ABSENT = (one(0, 1), one(0, 0.9)), (one(100, 1), one(0, 
 @pytest.mark.parametrize(
     ("new", "check", "is_taken"),
     [
-        (one(2, 0.85), AGREES, True),
+        (one(2, 0.85), AGREES, False),
+        (one(0, 0.7, 60), (one(0, 1, 70), one(0, 0.9)), True),
+        (one(0, 0.9, 40), (one(0, 1, 70), one(0, 0.9)), False),
+        (one(100, 0.85), AGREES, True),
         (one(2, 0.75), CONTRADICTS, False),
         (one(100, 0.7), AGREES, False),
         (one(100, 0.7), CONTRADICTS, True),

@@ -47,7 +47,7 @@ class Assistant:
         self.corrections = Corrections(folder, self.predictor)
         self.pixels = lru_cache(6)(partial(checked_pixels, long_side=EDITING_SIDE))
         self.outliner = Outliner(self.predictor, self.pixels)
-        self._chores: deque[Callable[[], object]] = deque([self.predictor.load, self.outliner.load_sam])
+        self._chores: deque[Callable[[], object]] = deque([self.outliner.load_sam])
         self._wake, self._stopped = threading.Event(), False
         self.trouble: str | None = None
         """This is what last went wrong in the background, such as missing weights."""
@@ -112,6 +112,8 @@ class Assistant:
         return [name for name in results if name in better or name not in old]
 
     def _work(self) -> None:
+        with suppress(Exception):  # The first photo waits for this, and its page hears of any fault.
+            self.predictor.load()
         if sys.platform == "linux":  # Only there has a thread a priority of its own. Clicks come first.
             os.nice(10)
         settled = time.monotonic()

@@ -10,7 +10,8 @@ from cosal.core.instances import union
 from cosal.review.editing import MOSTLY, Objects
 from cosal.review.regions import overlap
 
-PRIOR_PHOTOS = 2  # The old results start with the credit of so many labels that agree with them.
+NOTICEABLE = 0.95  # Two masks differ if they agree less than this.
+PRIOR_PHOTOS = 3  # The old results start with the credit of so many labels that agree with them.
 
 
 class Sketch(NamedTuple):
@@ -29,17 +30,19 @@ def improved(
 ) -> list[str]:
     """Return the photos whose new result is the better bet. Each check is a label, and the prediction under it.
 
-    Of two results that mark the same things, the surer one stays. Otherwise the old one counts only as far as the
-    labels bear the old model out, and the new one has to beat that both in its photo and over the group.
+    A result that marks other things has to be surer than the old one, in its photo and over the group. The old one
+    counts only as far as the labels bear it out. A result that marks the same things has to move as the labels did.
     """
-    trust = (sum(agreement(*each) for each in checks) + PRIOR_PHOTOS) / (len(checks) + PRIOR_PHOTOS)
+    confirmed = [each for each in checks if _mark_the_same(*each)]
+    trust = (len(confirmed) + PRIOR_PHOTOS) / (len(checks) + PRIOR_PHOTOS)
     may_be_absent = any(not label.objects for label, _ in checks)
     scores = {name: each.best_score or may_be_absent * each.confidence for name, each in new.items()}
     has_won = bool(new) and fmean(scores.values()) > trust * fmean(old[name].best_score for name in new)
+    growths = {_growth(*each) for each in confirmed} - {0}
 
     def is_improved(name: str) -> bool:
         if _mark_the_same(old[name], new[name]):
-            return new[name].best_score > old[name].best_score
+            return {_growth(new[name], old[name])} == growths
         return has_won and scores[name] > trust * old[name].best_score
 
     return list(filter(is_improved, new))
@@ -62,3 +65,11 @@ def _mark_the_same(first: Sketch, second: Sketch) -> bool:
         for each in ours.objects
         if each.score >= MOSTLY
     )
+
+
+def _growth(later: Sketch, earlier: Sketch) -> int:
+    """Return 1 if as many objects have grown noticeably, -1 if they have shrunk, and otherwise 0."""
+    after, before = (sum(i.area for i in each.objects) for each in (later, earlier))
+    if len(later.objects) != len(earlier.objects):
+        return 0
+    return (before < NOTICEABLE * after) - (after < NOTICEABLE * before)

@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import threading
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,7 +12,7 @@ from cosal.core.files import remove_drafts
 from cosal.core.instances import union
 from cosal.core.types import Shape
 from cosal.core.workers import Workers
-from cosal.review.choosing import Sketch, agreement
+from cosal.review.choosing import NOTICEABLE, Sketch, agreement
 from cosal.review.drafts import Draft, sketch_of
 from cosal.review.editing import Objects
 from cosal.review.follower import Follower
@@ -26,8 +25,6 @@ from cosal.runs.label_writing import save_label
 from cosal.runs.records import Packed, StoredRecord, StoredResult
 from cosal.runs.renaming import rename_kinds
 from cosal.runs.results import objects_result
-
-NOTICEABLE = 0.95  # A photo has changed if its masks before and after agree less than this.
 
 
 class ConflictError(CosalError):

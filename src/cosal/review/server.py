@@ -19,12 +19,13 @@ def serve(output: Path, port: int, device: str, weights: Path | None, announce: 
         port, token = listener.getsockname()[1], secrets.token_urlsafe(24)
         for name in ("SIGTERM", "SIGHUP"):  # As after Ctrl-C, the run's files are brought up to date.
             signal.signal(getattr(signal, name, signal.SIGTERM), signal.default_int_handler)
-        import uvicorn
-
-        from cosal.review.app import make_app
-
         with closing(Assistant(folder, device, weights)) as assistant, suppress(KeyboardInterrupt):
             announce(f"http://127.0.0.1:{port}/?token={token}")
+            # The browser starts and the networks load meanwhile.
+            import uvicorn
+
+            from cosal.review.app import make_app
+
             config = uvicorn.Config(make_app(assistant, port, token), log_level="warning", access_log=False)
             uvicorn.Server(config).run([listener])
 

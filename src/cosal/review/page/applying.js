@@ -14,7 +14,7 @@ async function apply() {
   const { changed, failed, is_repeat, kept } = await during("Applying to the group…", asked);
   await moveTo({});
   const lines = [`${count(changed, "photo")} changed.${is_repeat ? " These labels had been applied already." : ""}`];
-  if (kept) lines.push(`The labels gave no surer result for ${count(kept, "photo")}.`);
+  if (kept) lines.push(`The labels gave no better result for ${count(kept, "photo")}.`);
   if (failed.length) lines.push(`${count(failed.length, "photo")} failed:`, ...listFailures(failed.slice(0, 5)));
   say(lines.join("\n"), failed.length > 0);
 }
