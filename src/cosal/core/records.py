@@ -82,6 +82,10 @@ class ImageRecord:
     def path(self) -> Path | None:
         return path_of(self.source)
 
+    def class_of(self, category: str) -> str:
+        """Return what exports call one of its instances."""
+        return category or self.category or DEFAULT_CATEGORY
+
 
 @dataclass(frozen=True)
 class Group:

@@ -53,7 +53,7 @@ def agreement(first: Sketch, second: Sketch) -> float:
     every, shared, total = [*first.objects, *second.objects], 0, 0
     for name in {each.category for each in every}:
         a, b = (union((i for i in each.objects if i.category == name), every[0].shape) for each in (first, second))
-        shared, total = shared + np.count_nonzero(a & b), total + np.count_nonzero(a | b)
+        shared, total = shared + int(np.count_nonzero(a & b)), total + int(np.count_nonzero(a | b))
     return shared / total if total else 1.0
 
 

@@ -56,6 +56,12 @@ class Corrections:
         self._adopt_label_files()
         self.follower = Follower(folder, self.lock)
 
+    def photo_history(self, name: str) -> History:
+        return self._ledger.photo_histories.rows.get(name, History())
+
+    def group_history(self, group: str) -> History:
+        return self._ledger.group_histories.rows.get(group, History())
+
     def version(self, name: str) -> str:
         """Return what changes with each step on a photo and with each new result, and holds across restarts."""
         with self.lock:
@@ -124,10 +130,8 @@ class Corrections:
     def with_labels(self, group: str) -> list[StoredRecord]:
         """Return the photos that have a say in a group's results, each with its label. In a search, all do."""
         with self.lock:
-            records, is_search = (
-                map(self.folder.records.__getitem__, self.records),
-                self.folder.plan.has_several_classes,
-            )
+            records = (self.folder.records[name] for name in self.records)
+            is_search = self.folder.plan.has_several_classes
             return [self.folder.with_label(each) for each in records if is_search or each.group == group]
 
     def applied(self, group: str, cause: str) -> Sequence[str] | None:
@@ -147,7 +151,7 @@ class Corrections:
         with self.lock:
             if (changed := self.applied(group, cause)) is not None:
                 return changed
-            self._finish_group(group)
+            self.finish_group(group)
             names = [name for name in results if not self.folder.records[name].labelled]
             before = {name: self._shown(name) for name in names}
             moved = tuple(filter(has_changed, names))
@@ -166,7 +170,7 @@ class Corrections:
         with self.lock:
             if version != str(self.group_history(group).revision):
                 raise ConflictError("This group was changed in another tab, so nothing was done. Here it is now.")
-            self._finish_group(group)
+            self.finish_group(group)
             results, history = _travelled(self.group_history(group), offset)
             self._set_predictions(group, results, history)
             self.follower.follow(results)
@@ -196,6 +200,9 @@ class Corrections:
                             group, after = self.records[name].group, {name: self._ledger.store(packed)}
                             self._set_predictions(group, after, self.group_history(group).amended(after))
                         self.follower.follow(after)
+
+    def finish_group(self, group: str) -> None:
+        self.finish([name for name in self.drafted() if self.records[name].group == group])
 
     def rename(self, old: str, new: str) -> None:
         """Rename a discovered kind, or merge it into the one of that name."""
@@ -247,7 +254,8 @@ class Corrections:
         if not (plan.classes or plan.is_discovered):
             given = {each.category for each in before.instances} if before and not before.is_reclassed else set()
             is_reclassed = any(each.category not in {own, *given} for each in objects)
-            objects = [replace(each, category="") if each.category == own not in given else each for each in objects]
+            if own not in given:
+                objects = [replace(each, category="") if each.category == own else each for each in objects]
         packed = Packed.of(objects_result(objects, union(objects, shape), record, {}))
         file = hashlib.sha256(packed.blobs[packed.result.mask]).hexdigest()
         return replace(self._ledger.store(packed), label_digest=file, is_reclassed=is_reclassed)
@@ -280,19 +288,10 @@ class Corrections:
             )
         return self.folder.records[name]
 
-    def _finish_group(self, group: str) -> None:
-        self.finish([name for name in self.drafts if self.records[name].group == group])
-
     def _shown(self, name: str) -> StoredResult:
         result = self.folder.records[name].result
         assert result
         return result
-
-    def photo_history(self, name: str) -> History:
-        return self._ledger.photo_histories.rows.get(name, History())
-
-    def group_history(self, group: str) -> History:
-        return self._ledger.group_histories.rows.get(group, History())
 
 
 def _travelled(history: History, offset: int) -> tuple[Results, History]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from cosal.core.instances import Instance, main_category
 from cosal.core.maps import reduced, to_8_bit, to_png
-from cosal.core.records import DEFAULT_CATEGORY, ImageRecord
+from cosal.core.records import ImageRecord
 from cosal.core.result import Result
 from cosal.core.types import Box, Shape
 from cosal.formats.format import Marked
@@ -168,10 +168,6 @@ class StoredRecord(ImageRecord):
     def main_category(self) -> str:
         """Return its class, or among mixed photos the one that it is mostly about."""
         return main_category(self.result.instances if self.result else ()) if self.is_mixed else self.category
-
-    def class_of(self, category: str) -> str:
-        """Return what exports call one of its instances."""
-        return category or self.category or DEFAULT_CATEGORY
 
     def row(self, method: str, copies: Sequence[str] = ()) -> ImageRow:
         """Return it as `results.json` lists it, in a run of that method."""

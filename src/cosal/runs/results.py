@@ -13,7 +13,7 @@ from cosal.core.errors import UnreadableImageError
 from cosal.core.instances import Instance, connected_instances, share_out, union
 from cosal.core.maps import mask_to_box, resize, to_8_bit, to_png
 from cosal.core.method import Prediction
-from cosal.core.records import DEFAULT_CATEGORY, ImageRecord, Label
+from cosal.core.records import ImageRecord, Label
 from cosal.core.result import Result
 from cosal.core.types import Array, Map, Mask, Pixels, Shape, Source, path_of
 from cosal.formats.photos import read_opacity, read_own_colours, read_photo, read_unmanaged
@@ -99,8 +99,9 @@ def objects_result(
 
 def with_categories(result: Result, record: ImageRecord) -> Result:
     """Give the instances that have no name of their own their photo's category."""
-    category = record.category or DEFAULT_CATEGORY
-    return replace(result, instances=[replace(each, category=each.category or category) for each in result.instances])
+    return replace(
+        result, instances=[replace(each, category=record.class_of(each.category)) for each in result.instances]
+    )
 
 
 def _ranked(instances: Iterable[Instance]) -> list[Instance]:
