@@ -204,3 +204,16 @@ def test_boxes_among_the_labels_are_outlined_with_the_reviews_own_weights(runs, 
     (out / "labels/cup-0.json").write_text(json.dumps({"shapes": shapes, "imageHeight": 360, "imageWidth": 480}))
     with open_folder(out) as folder, pytest.raises(cosal.WeightsError, match="no-weights"):
         Assistant(folder, "cpu", tmp_path / "no-weights")
+
+
+def test_a_split_lasts_though_the_users_own_mask_has_the_same_pixels(runs, page, review, fast, tmp_path):
+    out = shutil.copytree(runs / "plain", tmp_path / "out")
+    (out / "labels").mkdir()
+    shutil.copy(out / "masks/both-0.png", out / "labels")
+    review()
+    open_photo(page, "both-0")
+    press(page, "s")
+    drag(page, (120, 40), (120, 260))
+    review.stop()
+    cosal.run(runs / "cups", out, fast)
+    assert classes(out)["both-0"] == ["cups", "cups"]
