@@ -3,7 +3,19 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import calls, clicks, default_method, fass_paper, labels, pages, robustness, saef_paper, searches, speed
+from benchmarks import (
+    calls,
+    clicks,
+    default_method,
+    edges,
+    fass_paper,
+    labels,
+    pages,
+    robustness,
+    saef_paper,
+    searches,
+    speed,
+)
 from benchmarks.bench import Bench
 from benchmarks.data import find_sets
 from cosal.core.files import write_atomically
@@ -13,6 +25,7 @@ EXPERIMENTS = {
     for experiment in (
         default_method.consensus,
         default_method.consensus_parts,
+        edges.edges,
         robustness.robustness,
         labels.labels,
         labels.saved_models,

@@ -42,10 +42,10 @@ class DataSet:
         return DataSet(f"{self.name} subset", self.images, self.masks, is_subset=True)
 
     def truth(self, record: ImageRecord) -> Mask:
-        return read_mask(self._truths[record.name])
+        return read_mask(self.truths[record.name])
 
     @cached_property
-    def _truths(self) -> dict[str, Path]:
+    def truths(self) -> dict[str, Path]:
         names = [record.name for record in self.records]
         return dict(zip(names, find_counterparts(names, self.masks, "mask"), strict=True))
 

@@ -1,9 +1,7 @@
-import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
 
 from cosal.consensus.candidates import COLOUR_BINS, Candidates, Trait, normalised
 from cosal.consensus.closer import closer_windows
@@ -13,9 +11,7 @@ from cosal.consensus.gallery import Gallery
 from cosal.consensus.joining import join_proposals
 from cosal.consensus.looks import Look, Proposal
 from cosal.consensus.partition import partition
-from cosal.core.enlarge import enlarge
 from cosal.core.instances import share_out, union
-from cosal.core.maps import resize
 from cosal.core.types import Box
 from cosal.networks.sizes import APPEARANCE, MASK_GRID, SEMANTIC
 
@@ -105,16 +101,3 @@ def test_two_tiles_give_an_object_once_and_never_its_cut_piece():
         (0.8, [280, 50, 360, 100]),
         (0.6, [440, 150, 580, 200]),
     ]
-
-
-def test_enlarging_puts_the_edge_on_the_large_photos_outline():
-    y, x = np.mgrid[:900, :1200]
-    truth = np.hypot(y - 450, x - 600) < 280 + 7 * np.sin(40 * np.arctan2(y - 450, x - 600))
-    noise = np.random.default_rng(0).normal(0, 8, (900, 1200, 3))
-    pixels = (np.where(truth[..., None], (200, 70, 40), (60, 130, 90)) + noise).clip(0, 255).astype(np.uint8)
-    small = cv2.GaussianBlur(resize(truth.astype(np.float32), (100, 100)), (0, 0), 0.7)
-    enlarged = enlarge(small, Image.fromarray(pixels)) / 255
-    assert np.count_nonzero((enlarged > 0.5) != truth) < 0.1 * np.count_nonzero(
-        (resize(small, truth.shape) > 0.5) != truth
-    )
-    assert enlarged[np.hypot(y - 450, x - 600) > 300].max() < 0.05  # No halo.

@@ -20,6 +20,7 @@ from training.coco import read_list
 from training.composites import Composer
 from training.corpus import open_corpus, write_corpus
 from training.duts import Duts
+from training.edges import train_refiner, write_mattes
 from training.loop import Schedule, trained_state
 from training.objects import train_objects
 from training.outlines import train_outlines
@@ -27,6 +28,7 @@ from training.processes import side_by_side
 from training.projection import write_projection
 
 SCHEDULES = {"objects": (3200, 16), "outlines": (2400, 16), "choice": (2500, 8)}
+REFINER_SCHEDULES = {"matting": (12000, 16), "upsampling": (6000, 16)}
 
 
 def parse() -> argparse.Namespace:
@@ -39,7 +41,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--output", type=Path, default=BUNDLE)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--scale", type=float, default=1, help="the share of the scenes to make, for a quick trial")
-    for stage, schedule in SCHEDULES.items():
+    for stage, schedule in (SCHEDULES | REFINER_SCHEDULES).items():
         parser.add_argument(f"--{stage}", type=int, nargs=2, metavar=("STEPS", "BATCH"), default=schedule)
     return parser.parse_args()
 
@@ -50,6 +52,7 @@ def write_bundle(path: Path, work: Path, background: Array) -> None:
         "object_head.": trained_state(work / "objects.pt"),
         "mask_decoder.": trained_state(work / "outlines.pt"),
         "": trained_state(work / "choice.pt"),
+        **{f"{stage}_head.": trained_state(work.parent / f"{stage}.pt") for stage in REFINER_SCHEDULES},
         "projection.": load_file(work / "projection.safetensors"),
         "background.": {"descriptors": background},
     }
@@ -67,7 +70,8 @@ def run_stages(arguments: argparse.Namespace) -> None:
     objects, outlines, choice = (Schedule(*getattr(arguments, stage)) for stage in SCHEDULES)
 
     coco = [photo for folder in arguments.coco for photo in read_list(folder, arguments.photos)]
-    makers = Composer(Duts.find(arguments.duts), coco).makers(seed, arguments.scale)
+    duts = Duts.find(arguments.duts)
+    makers = Composer(duts, coco).makers(seed, arguments.scale)
     side_by_side(partial(write_corpus, makers, shared / "corpus"))
     samples = open_corpus(shared / "corpus")
     side_by_side(
@@ -82,6 +86,12 @@ def run_stages(arguments: argparse.Namespace) -> None:
         partial(train_choice, scenes, projection, background, choice, work / "choice.pt", seed),
         partial(train_outlines, scenes, outlines, work / "outlines.pt", seed),
     )
+    # The refiners know no classes, so they serve whichever are withheld.
+    side_by_side(partial(write_mattes, duts, shared / "mattes.pt", seed, arguments.scale))
+    refiners = (
+        (f"{each}_head", Schedule(*getattr(arguments, each)), shared / f"{each}.pt") for each in REFINER_SCHEDULES
+    )
+    side_by_side(*(partial(train_refiner, duts, shared / "mattes.pt", *each, seed) for each in refiners))
     write_bundle(arguments.output, work, background)
 
 

@@ -13,6 +13,7 @@ from numpy.random import Generator
 from cosal.core.maps import mask_to_box, resize
 from cosal.core.types import Array
 from cosal.networks.sizes import SIDE
+from training.chance import log_uniform
 from training.coco import CocoPhoto
 from training.drawings import drawn_things
 from training.duts import Duts
@@ -63,7 +64,7 @@ class Composer:
         """Paste cut-outs over a photo, some of them more than once."""
         scene = self._any_backdrop(random)
         for _ in range(random.integers(2, 6)):
-            cutout, size = self._cutout(random, self._any_class(random)), _log_uniform(random, 0.08, 0.55)
+            cutout, size = self._cutout(random, self._any_class(random)), log_uniform(random, 0.08, 0.55)
             for _ in range(random.integers(2, 4) if size < 0.25 and random.random() < 0.3 else 1):
                 scene = _paste(random, scene, cutout, size * random.uniform(0.8, 1.2))
         return [scene]
@@ -72,7 +73,7 @@ class Composer:
         """Heap up objects of one class, so that they touch and hide each other."""
         scene = self._any_backdrop(random)
         for _ in range(random.integers(1, 3)):
-            size = _log_uniform(random, 0.08, 0.45)
+            size = log_uniform(random, 0.08, 0.45)
             cutouts = self._one_kind(random, random.choice([1, 1, 3]))
             centres = [random.uniform(0.2, 0.8, 2) * SIDE]
             for _ in range(random.integers(2, 3 + min(10, int(1.5 / size)))):
@@ -114,7 +115,7 @@ class Composer:
             scene = _part_of(random, place, 0.55)
             if random.random() < 0.25:
                 scene = _paste(random, scene, self._cutout(random, [self._any(random)]), random.uniform(0.15, 0.5))
-            size = _log_uniform(random, 0.35 if place.things else 0.12, 1.3)
+            size = log_uniform(random, 0.35 if place.things else 0.12, 1.3)
             series.append(_paste(random, scene, subject.with_subjects(), size))
         return self._with_prop(random, series)
 
@@ -141,7 +142,7 @@ class Composer:
         kinds = [self._one_kind(random, random.choice([1, 3])) for _ in range(random.integers(2, 6))]
         meant, place, series = random.integers(1, len(kinds)), self._empty_place(random), []
         for _ in range(SERIES_LENGTH):
-            scene, size = _part_of(random, place, 0.6), _log_uniform(random, 0.1, 0.3)
+            scene, size = _part_of(random, place, 0.6), log_uniform(random, 0.1, 0.3)
             for kind in random.permutation([*range(len(kinds)), *random.integers(len(kinds), size=random.integers(9))]):
                 cutout = kinds[kind][random.integers(len(kinds[kind]))]
                 cutout = cutout.with_subjects() if kind < meant else cutout
@@ -198,10 +199,6 @@ class Composer:
                 if min(strip.shape[:2]) >= 80:
                     missing = [(0, max(0, 260 - length)) for length in strip.shape[:2]]
                     return Scene(np.pad(strip, [*missing, (0, 0)], mode="symmetric"))
-
-
-def _log_uniform(random: Generator, low: float, high: float) -> float:
-    return float(np.exp(random.uniform(np.log(low), np.log(high))))
 
 
 def _cuts(random: Generator) -> list[int]:

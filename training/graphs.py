@@ -21,6 +21,7 @@ from cosal.networks.backbone import define_backbone
 from cosal.networks.definition import Definition
 from cosal.networks.graph import graph_path, import_runtime
 from cosal.networks.heads import define_head
+from cosal.networks.matting import MULTIPLE
 from cosal.networks.quantization import quantize
 from cosal.networks.sam import BOTTOM_RIGHT, TOP_LEFT, define_sam
 from cosal.networks.sizes import (
@@ -75,6 +76,9 @@ def packaged_graphs() -> Iterator[Graph]:
     yield Graph(
         define_head("mask_decoder"), [pixels(SIDE), values(GRID, GRID, HIDDEN), values(1, MASK_GRID, MASK_GRID)]
     )
+    rows, columns = (MULTIPLE * torch.export.Dim(name, min=2) for name in ("rows", "columns"))
+    for name in ("matting_head", "upsampling_head"):
+        yield Graph(define_head(name), [pixels(96), values(1, 96, 96)], [{1: rows, 2: columns}, {2: rows, 3: columns}])
     encoder, decoder = define_sam()
     yield Graph(encoder, [pixels(SAM_SIDE)])
     embedding = values(32, 256, 256), values(64, 128, 128), values(256, 64, 64)

@@ -91,10 +91,15 @@ def reduced(image: Array, long_side: int) -> Array:
     return resize(image, shape_with_long_side(image.shape, min(long_side, max(image.shape[:2]))))
 
 
-def mask_to_box(mask: Mask) -> Box | None:
-    """Return the bounds of all of a mask, or None if it is empty."""
+def mask_to_box(mask: Array) -> Box | None:
+    """Return the bounds of all of a mask or an 8-bit alpha, or None if it is empty."""
     left, top, width, height = cv2.boundingRect(np.ascontiguousarray(mask).view(np.uint8))
     return Box(left, top, left + width, top + height) if width else None
+
+
+def outline_of(mask: Mask) -> Mask:
+    """Return the pixels on both sides of a mask's edge."""
+    return cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)).view(bool)
 
 
 def largest_part_box(mask: Mask) -> Box | None:

@@ -1,52 +1,17 @@
-"""Draw cut-outs and overlays."""
+"""Draw overlays and previews."""
 
 from collections.abc import Sequence
 from itertools import cycle
 
 import cv2
 import numpy as np
-from PIL import Image
 
 from cosal.core.instances import Instance
-from cosal.core.maps import mask_to_box
-from cosal.core.types import Array, Mask, Pixels
+from cosal.core.types import Mask, Pixels
 
 PREVIEW_SIDE = 360
 PREVIEW_SOURCE_SIDE = 640  # Previews are reduced from this size, which the default method has at hand.
 OUTLINE_COLOURS = (64, 255, 160), (255, 96, 224), (255, 224, 48), (64, 192, 255), (255, 128, 48), (176, 144, 255)
-
-
-def soft_edged(mask: Mask, levels: Array) -> Array:
-    """Return an alpha channel that is at least 128 just where the mask is. `levels` is its 8-bit map."""
-    alpha = mask * np.uint8(255)
-    reach = np.ones((3 + 2 * (max(mask.shape) // 2000),) * 2, np.uint8)
-    # The map's grey levels say how much of an edge pixel is object. Further out they would show as a halo.
-    rim = np.flatnonzero(cv2.morphologyEx(alpha, cv2.MORPH_GRADIENT, reach) > 0)
-    inside, level, blurred = mask.ravel()[rim], levels.ravel()[rim], cv2.blur(alpha, reach.shape).ravel()[rim]
-    soft = np.where((level >= 128) == inside, (level.astype(np.uint16) + blurred) // 2, blurred)
-    alpha.ravel()[rim] = np.where(inside, np.maximum(soft, 128), np.minimum(soft, 127))
-    return alpha
-
-
-def cut_out(photo: Image.Image, alpha: Array, background: str | None = None, crop: float | None = None) -> Image.Image:
-    """Cut the object out of an RGBA photo. `crop` is a margin, as a share of the object's longer side."""
-    if crop is not None and (box := mask_to_box(alpha > 0)):
-        margin = round(crop * max(box.right - box.left, box.bottom - box.top))
-        left, top = max(0, box.left - margin), max(0, box.top - margin)
-        alpha = alpha[top : box.bottom + margin, left : box.right + margin]
-        window = Image.new("RGBA", alpha.shape[::-1])
-        window.paste(photo, (-left, -top))  # Pillow's `crop` would warn of a large one.
-        photo = window
-    cover = Image.fromarray(np.minimum(alpha, np.asarray(photo.getchannel("A"))))
-    if background is not None:
-        page = Image.new("RGB", photo.size, background)
-        page.paste(photo, mask=cover)
-        return page
-    # Nothing of the photo stays under a transparent pixel, where another program could bring it back.
-    page = Image.new("RGBA", photo.size)
-    page.paste(photo, mask=cover.point(lambda value: 255 * (value > 0), "1"))
-    page.putalpha(cover)
-    return page
 
 
 def on_chequers(pixels: Pixels, mask: Mask) -> Pixels:

@@ -1,7 +1,7 @@
 """A result is the answer for one photo, at the photo's full size."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -9,11 +9,14 @@ import numpy as np
 from PIL import Image
 
 from cosal.core import pictures
-from cosal.core.instances import Instance, main_category
-from cosal.core.maps import from_png, to_jpeg
-from cosal.core.types import Box, Map, Mask, Pixels, Shape
+from cosal.core.cutouts import Size, adjusted, cropped, cut_out
+from cosal.core.instances import Instance, main_category, union
+from cosal.core.maps import from_png, mask_to_box, to_jpeg, to_png
+from cosal.core.types import Array, Box, Map, Mask, Pixels, Shape
+from cosal.core.windows import widened, within
 
 NOTEBOOK_SIDE = 640
+FRINGE = 0.15  # Of an instance's size. Its strands are looked for so far around it.
 
 
 class PhotoReader(Protocol):
@@ -26,7 +29,10 @@ class PhotoReader(Protocol):
         """Return the upright photo in sRGB, reduced to `long_side` if it is larger."""
 
     def own_colours(self) -> tuple[Image.Image, bytes | None]:
-        """Return the upright photo as RGBA with its values unchanged, and their colour profile."""
+        """Return the upright photo as RGB or RGBA with its values unchanged, and their colour profile."""
+
+    def matte(self, photo: Image.Image, mask: Array, levels: Array | None) -> Array:
+        """Return the alpha of what an 8-bit mask and its map mark in the photo or a part of it. A label has no map."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,15 +80,57 @@ class Result:
         """Return the union of the instances, as a new array. A label's specks are in it too."""
         return from_png(self.mask_png) > 0
 
-    def cutout(self, background: str | None = None, crop: float | None = None) -> Image.Image:
+    @property
+    def alpha(self) -> Map:
+        """Return how much of each pixel is object, as a new array. It is worked out from the photo at each use."""
+        return np.divide(self.opacity(), 255, dtype=np.float32)
+
+    def opacity(self, grow: int = 0, invert: bool = False) -> Array:
+        """Return the alpha in 8 bits, as `cutout` has it."""
+        return self._matted(self.photo.own_colours()[0], grow, invert)
+
+    def keeping(self, instances: Sequence[Instance]) -> Result:
+        """Return the result with only these of its instances."""
+        mask = union(instances, self.shape)
+        return replace(self, instances=list(instances), box=mask_to_box(mask), mask_png=to_png(mask))
+
+    def cutout(
+        self,
+        background: str | None = None,
+        crop: float | None = None,
+        *,
+        size: Size | None = None,
+        grow: int = 0,
+        invert: bool = False,
+    ) -> Image.Image:
         """Return the object in the photo's own colours: RGBA, or RGB on a `background` colour.
 
-        `crop` cuts it to the object, with that share of the object's size as a margin.
+        `crop` cuts it to the object, with that share of the object's size as a margin. `size` then fits and pads it.
+        `grow` moves its edge out by so many pixels, and `invert` keeps all but the object.
         """
         photo, profile = self.photo.own_colours()
-        cutout = pictures.cut_out(photo, pictures.soft_edged(self.mask, from_png(self.map_png)), background, crop)
-        cutout.info = {"icc_profile": profile} if profile else {}
-        return cutout
+        return _with_profile(cut_out(photo, self._matted(photo, grow, invert), background, crop, size), profile)
+
+    def cutouts(
+        self, background: str | None = None, crop: float = 0.0, *, size: Size | None = None, grow: int = 0
+    ) -> Iterator[Image.Image]:
+        """Yield a cropped `cutout` of each instance."""
+        (photo, profile), levels = self.photo.own_colours(), self._levels()
+        for each in self.instances:
+            side = max(each.box.shape) + 2 * max(grow, 0)
+            seen = widened(each.box, round((crop + FRINGE) * side) + max(grow, 0) + 1, self.shape)
+            window, mask = cropped(photo, seen), np.zeros(seen.shape, np.uint8)
+            mask[within(each.box, seen).window] = each.crop * np.uint8(255)
+            alpha = self.photo.matte(window, mask, None if levels is None else levels[seen.window])
+            alpha = _visible(adjusted(alpha, grow), window)
+            yield _with_profile(cut_out(window, alpha, background, crop, size), profile)
+
+    def _matted(self, photo: Image.Image, grow: int, invert: bool) -> Array:
+        alpha = self.photo.matte(photo, from_png(self.mask_png), self._levels())
+        return _visible(adjusted(alpha, grow, invert), photo)
+
+    def _levels(self) -> Array | None:
+        return None if self.labelled else from_png(self.map_png)
 
     def overlay(self, long_side: int | None = None) -> Image.Image:
         """Return the photo with each instance outlined and the rest dimmed."""
@@ -91,3 +139,12 @@ class Result:
 
     def _repr_jpeg_(self) -> bytes:
         return to_jpeg(np.asarray(self.overlay(NOTEBOOK_SIDE)), 85)
+
+
+def _visible(alpha: Array, photo: Image.Image) -> Array:
+    return np.minimum(alpha, np.asarray(photo.getchannel("A"))) if photo.mode == "RGBA" else alpha
+
+
+def _with_profile(cutout: Image.Image, profile: bytes | None) -> Image.Image:
+    cutout.info = {"icc_profile": profile} if profile else {}
+    return cutout

@@ -7,16 +7,24 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 from PIL import ImageColor
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from cosal.core.instances import Instance, union
-from cosal.core.maps import mask_to_box, to_png
+from cosal.core.cutouts import Size, adjusted, parse_size
+from cosal.core.instances import Instance
+from cosal.core.maps import to_png
 from cosal.core.records import ImageRecord
 from cosal.core.result import Result
 from cosal.core.types import Mask, Pixels
 from cosal.formats.changes import check_unchanged
 from cosal.formats.manifest import Run
+
+CHOICE, EDGE = ("min_score", "best_only"), ("grow", "invert")
+"""These options choose among a picture's instances, and change what they cover."""
+FRAMING = "cutout_format", "background", "crop", "size"
+OWN_OPTIONS = {"best_only", *EDGE, *FRAMING}
+"""Each format has its own values of these."""
 
 
 class Options(BaseModel):
@@ -25,6 +33,10 @@ class Options(BaseModel):
     cutout_format: Literal["png", "webp"] = "png"
     background: str | None = None
     crop: float | None = Field(None, ge=0, le=100)
+    size: Size | None = None
+    best_only: bool = False
+    grow: int = Field(0, ge=-10_000, le=10_000)
+    invert: bool = False
     coco: Literal["polygons", "rle"] = "polygons"
     yolo: Literal["boxes", "segments"] = "boxes"
     split: float = Field(0.2, ge=0, lt=1)
@@ -38,6 +50,11 @@ class Options(BaseModel):
             ImageColor.getrgb(colour)
         return colour
 
+    @field_validator("size")
+    @classmethod
+    def _is_size(cls, size: Size | None) -> str | None:
+        return None if size is None else "x".join(map(str, parse_size(size) or ["square"]))
+
 
 @dataclass(frozen=True)
 class Context:
@@ -50,6 +67,18 @@ class Context:
     splits: Mapping[str, str] = field(default_factory=dict)
     """By name, it puts each photo that a trainer gets in `train`, `val` or `test`."""
     is_discovered: bool = False
+    pictures: Mapping[str, Options] = field(default_factory=dict)
+
+    def of(self, kind: str) -> Context:
+        """Return the context with one format's own options."""
+        return self._by_format.get(kind, self)
+
+    @cached_property
+    def _by_format(self) -> dict[str, Context]:
+        return {
+            kind: replace(self, options=self.options.model_copy(update=own.model_dump(include=OWN_OPTIONS)))
+            for kind, own in self.pictures.items()
+        }
 
     @cached_property
     def categories_digest(self) -> str:
@@ -69,14 +98,19 @@ class Marked:
     dropped: Sequence[Instance] = ()
     """These instances were too weak to stay in the result."""
 
-    def above(self, least: float) -> Marked:
-        """Return it without the instances whose score is below `least`."""
-        if not (dropped := [each for each in self.result.instances if each.score < least]):
+    def above(self, least: float, best_only: bool = False) -> Marked:
+        """Return it without the instances whose score is below `least`, and perhaps with only the best."""
+        instances = self.result.instances
+        kept = [each for each in instances[: 1 if best_only else None] if each.score >= least]
+        if len(kept) == len(instances):
             return self
-        kept = [each for each in self.result.instances if each.score >= least]
-        mask = union(kept, self.result.shape)
-        result = replace(self.result, instances=kept, box=mask_to_box(mask), mask_png=to_png(mask))
-        return replace(self, result=result, unpacked=mask, dropped=dropped)
+        return replace(self, result=self.result.keeping(kept), unpacked=None, dropped=instances[len(kept) :])
+
+    def mask_png(self, options: Options) -> bytes:
+        """Return the mask, grown and inverted as the options ask."""
+        if not (options.grow or options.invert):
+            return self.result.mask_png
+        return to_png(adjusted(self.mask * np.uint8(255), options.grow, options.invert) >= 128)
 
     @cached_property
     def mask(self) -> Mask:
@@ -112,6 +146,10 @@ class Format:
     needs_splits = False
     needs_all_photos = False
     """If so, it is rendered only once every photo is marked."""
+
+    @property
+    def own_options(self) -> set[str]:
+        return OWN_OPTIONS.intersection(self.options)
 
     @property
     def has_folder(self) -> bool:

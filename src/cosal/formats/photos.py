@@ -66,13 +66,15 @@ def read_opacity(source: Source) -> Array:
 
 
 def read_own_colours(source: Source) -> tuple[Image.Image, bytes | None]:
-    """Return the photo as RGBA with its values unchanged, and their profile. Grey and CMYK become sRGB."""
+    """Return the photo as RGB or RGBA with its values unchanged, and their profile. Grey and CMYK become sRGB."""
     with opened(source) as image:
         profile = profile_of(image)
         plain, orientation = to_8_bit_depth(image), orientation_of(image)
         if plain.mode in ("CMYK", "L") or (profile and profile[16:20] != b"RGB "):
             plain, profile = plain if plain.has_transparency_data else to_srgb(_on_white(plain), profile), None
-        return turned(plain.convert("RGBA"), orientation), profile
+        plain.load()
+        mode = "RGBA" if plain.has_transparency_data else "RGB"
+        return turned(plain if plain.mode == mode else plain.convert(mode), orientation), profile
 
 
 def is_flat(pixels: Pixels) -> bool:

@@ -14,7 +14,15 @@ from cosal.networks.weights import BUNDLE, read_weights
 if TYPE_CHECKING:
     from torch.nn import Module
 
-Head = Literal["object_head", "concept_head", "candidate_head", "cosaliency_head", "mask_decoder"]
+Head = Literal[
+    "object_head",
+    "concept_head",
+    "candidate_head",
+    "cosaliency_head",
+    "mask_decoder",
+    "matting_head",
+    "upsampling_head",
+]
 
 
 def load_head(name: Head, placement: Placement) -> Network:

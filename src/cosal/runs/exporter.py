@@ -49,9 +49,9 @@ class Exporter:
 
     def check(self, plan: Plan, records: Sequence[StoredRecord]) -> None:
         """Refuse a plan whose files would take the place of someone else's."""
-        context, formats = self._context(plan, records), [FORMATS[kind] for kind in plan.exports.kinds]
-        paths = [each.path(record, context) for each in formats for record in records]
-        wanted = [path for path in (MANIFEST, *(each.summary for each in formats), *paths) if path]
+        context, kinds = self._context(plan, records), plan.exports.kinds
+        paths = [FORMATS[kind].path(record, context.of(kind)) for kind in kinds for record in records]
+        wanted = [path for path in (MANIFEST, *(FORMATS[kind].summary for kind in kinds), *paths) if path]
         if taken := self._files.foreign(wanted):
             path = self._folder.root / taken[0]
             raise UsageError(f"{path} is not from a cosal run: move it, or choose another output folder")
@@ -193,7 +193,7 @@ class Exporter:
 
     def warnings(self, run: Run) -> list[str]:
         plan = self._folder.plan
-        warnings = [text for kind in plan.exports.kinds for text in FORMATS[kind].warnings(run, self.context)]
+        warnings = [text for kind in plan.exports.kinds for text in FORMATS[kind].warnings(run, self.context.of(kind))]
         data_sets = [kind for kind in plan.exports.kinds if FORMATS[kind].is_data_set]
         if data_sets and not (plan.classes or plan.is_discovered) and len({each.category for each in run.images}) > 1:
             warnings.append(
@@ -217,7 +217,8 @@ class Exporter:
             if record.assigned_split and _can_train(record, plan)
         }
         categories = {name: number for number, name in enumerate(plan.categories)}
-        return Context(self._folder.root.resolve(), plan.exports.options, categories, splits, plan.is_discovered)
+        root, exports = self._folder.root.resolve(), plan.exports
+        return Context(root, exports.options, categories, splits, plan.is_discovered, exports.pictures)
 
 
 def _can_train(record: StoredRecord, plan: Plan) -> bool:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from cosal.core.enlarge import enlarge
 from cosal.core.errors import UnreadableImageError
 from cosal.core.instances import Instance, connected_instances, share_out, union
 from cosal.core.maps import mask_to_box, resize, to_8_bit, to_png
@@ -17,6 +16,7 @@ from cosal.core.records import DEFAULT_CATEGORY, ImageRecord, Label
 from cosal.core.result import Result
 from cosal.core.types import Array, Map, Mask, Pixels, Shape, Source, path_of
 from cosal.formats.photos import read_opacity, read_own_colours, read_photo, read_unmanaged
+from cosal.networks import matting
 
 PLAIN_ENLARGEMENT = 2  # Up to this factor, a second look at the photo would not move an edge by a pixel.
 
@@ -42,6 +42,8 @@ class MarkedPhoto:
         self._check((photo.height, photo.width))
         return photo, profile
 
+    matte = staticmethod(matting.matte)
+
     def _check(self, shape: Shape) -> None:
         if shape != self.shape:
             raise UnreadableImageError(self.path, "it has changed since it was marked", lasting=False)
@@ -53,7 +55,7 @@ def full_size_result(prediction: Prediction, record: ImageRecord, shape: Shape, 
     def at_full_size(saliency: Map) -> Array:
         if max(shape) <= PLAIN_ENLARGEMENT * max(saliency.shape) or not saliency.any():
             return resize(to_8_bit(saliency), shape)
-        return enlarge(saliency, read_unmanaged(record.source))
+        return matting.refine(to_8_bit(saliency), read_unmanaged(record.source))
 
     if prediction.mask is None:
         levels = at_full_size(prediction.map)

@@ -7,6 +7,7 @@ from torch.nn import Module
 from cosal.networks.pytorch.choice import CosaliencyHead, candidate_head, concept_head
 from cosal.networks.pytorch.mask_decoder import MaskDecoder
 from cosal.networks.pytorch.object_head import ObjectHead
+from cosal.networks.pytorch.refiner import matting_head, upsampling_head
 
 HEADS: dict[str, Callable[[], Module]] = {
     "object_head": ObjectHead,
@@ -14,4 +15,6 @@ HEADS: dict[str, Callable[[], Module]] = {
     "candidate_head": candidate_head,
     "cosaliency_head": CosaliencyHead,
     "mask_decoder": MaskDecoder,
+    "matting_head": matting_head,
+    "upsampling_head": upsampling_head,
 }
