@@ -10,14 +10,16 @@ import { isBusy } from "./turns.js";
 
 const fields = all("#export [name]");
 const ticked = () => all("#formats :checked").map((box) => box.value);
+const isUsed = (name) => run.owners[name].some((kind) => ticked().includes(kind));
 const isChanged = ({ name, value }) => value.trim() !== String(run.options[name] ?? "");
 
 async function runExport() {
   const save = ticked();
-  const isUsed = (name) => run.owners[name].some((kind) => save.includes(kind));
   const idle = fields.find((field) => isChanged(field) && !isUsed(field.name));
   if (idle)
-    throw new Error(`“${idle.labels[0].firstChild.data}” is for ${run.owners[idle.name]}. Do you want to tick that?`);
+    throw new Error(
+      `“${idle.labels[0].firstChild.data}” is for ${run.owners[idle.name][0]}. Do you want to tick that?`,
+    );
   if (!save.length) throw new Error("Which formats do you want? Tick at least one.");
   const typed = { ...run.options, ...Object.fromEntries(fields.map(({ name, value }) => [name, value || null])) };
   const options = Object.fromEntries(Object.entries(typed).filter(([name]) => isUsed(name)));
@@ -48,7 +50,7 @@ $("#open-export").onclick = () => {
 // Setting an option asks for its format.
 for (const field of fields) {
   field.oninput = () => {
-    $(`#formats [value=${run.owners[field.name][0]}]`).checked = true;
+    if (!isUsed(field.name)) $(`#formats [value=${run.owners[field.name][0]}]`).checked = true;
   };
 }
 
