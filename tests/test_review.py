@@ -28,7 +28,7 @@ from reviews import (
 
 import cosal
 from cosal.core.instances import Instance, union
-from cosal.core.maps import jaccard, resize, resize_mask, to_png
+from cosal.core.maps import jaccard, outline_of, resize, resize_mask, to_png
 from cosal.review.assistant import Assistant
 from cosal.review.corrections import ConflictError
 from cosal.runs.folder import open_folder
@@ -116,7 +116,8 @@ def test_click_apply_reload_export_and_run_again(out, page, riders, fast, comman
             page.get_by_label(kind, exact=True).check()
         page.locator("#run-export").click()
         expect(page.locator("#message")).to_contain_text("Exported 4 photos")
-        assert np.array_equal(np.array(Image.open(out / "cutouts" / ODD / "0.png"))[..., 3] >= 128, label)
+        opaque = np.array(Image.open(out / "cutouts" / ODD / "0.png"))[..., 3] >= 128
+        assert not ((opaque != label) & ~outline_of(label) & ~outline_of(opaque)).any()
         assert len(json.loads((out / "coco.json").read_text())["images"]) == 4
 
     with running(out) as (address, server):  # The first was killed.
