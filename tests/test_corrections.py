@@ -14,7 +14,7 @@ from cosal.core.maps import jaccard
 from cosal.formats.masks import read_mask
 from cosal.review.assistant import Assistant
 from cosal.review.catalogue import Catalogue
-from cosal.review.editing import painted
+from cosal.review.editing import painted, reclassed
 from cosal.runs.folder import open_folder
 
 
@@ -256,3 +256,24 @@ def test_undoing_an_unlock_brings_its_class_back(photos, fast, tmp_path):
         step("cups/0", "undo")
     assert json.loads((tmp_path / "coco.json").read_text())["categories"] == [{"id": 1, "name": "mug"}]
     assert [image.category for image in cosal.export(tmp_path, "yolo").images] == ["mug"] * 4
+
+
+def test_deleting_a_retouched_correction_withdraws_it(out, cups, save):
+    with reviewing(out) as step:
+        step("cups/0", "brush")
+    assert (out / "labels/cups/0.json").exists()
+    mask = save(cups[1][1], out / "labels/cups/0.png")
+    assert labelled(cosal.export(out, "masks")) == ["cups/0"]
+    mask.unlink()
+    assert labelled(cosal.export(out, "masks")) == []
+
+
+def test_editing_a_reclassed_photos_labelme_file_leaves_its_folders_class(out):
+    with open_folder(out, must_hold_run=True) as folder, closing(Assistant(folder, "cpu", None)) as assistant:
+        corrections = assistant.corrections
+        corrections.correct("cups/0", corrections.version("cups/0"), lambda each: reclassed(each, each, "mug"))
+    drawing = json.loads((path := out / "labels/cups/0.json").read_text())
+    drawing["shapes"][0]["points"][0][0] += 9
+    path.write_text(json.dumps(drawing))
+    images = cosal.export(out, "masks").images
+    assert [image.instances[0].category for image in images] == ["mug", "cups", "cups", "cups"]

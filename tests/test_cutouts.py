@@ -15,7 +15,7 @@ from cosal.core.cutouts import adjusted
 from cosal.core.foreground import unmix
 from cosal.core.maps import outline_of, resize, to_8_bit
 from cosal.core.method import Prediction
-from cosal.core.records import ImageRecord
+from cosal.core.records import ImageRecord, Label
 from cosal.core.windows import cover, enlarged_window
 from cosal.formats.masks import read_mask
 from cosal.networks.matting import refine
@@ -43,7 +43,7 @@ def predicted(pixels, mask, side=384):
 
 
 def labelled(pixels, mask):
-    return labelled_result(mask, ImageRecord(pixels, "a"), mask.shape, {})[0]
+    return labelled_result(Label.of(mask), ImageRecord(pixels, "a"), mask.shape, {})[0]
 
 
 def pieces(mask):
@@ -93,7 +93,8 @@ def test_a_cutout_has_no_fringe_of_its_background_and_exact_colours_where_it_is_
     pixels = photo_of(fur)
     result = labelled(pixels, fur > 0.5)
     colours, alpha = np.split(np.array(result.cutout()).astype(int), [3], axis=2)
-    alpha, half = alpha[..., 0], (fur > 0.3) & (fur < 0.7)
+    alpha = alpha[..., 0]
+    half = (fur > 0.3) & (fur < 0.7) & (alpha > 0) & (alpha < 255)
     assert np.array_equal(alpha, to_8_bit(result.alpha))
     assert np.array_equal(colours[alpha == 255], pixels[alpha == 255])
     assert not colours[alpha == 0].any()
@@ -107,6 +108,11 @@ def test_a_thin_cut_that_a_user_made_stays_in_the_cutout(shape):
     label = truth.copy()
     label[:, shape[1] // 2 : shape[1] // 2 + 4] = False
     assert labelled(photo_of(truth), label).alpha[disc(shape, 0.3 * shape[0]) & ~label].max() < 0.5
+
+
+def test_a_small_labelled_object_stays_where_the_photo_has_no_edge():
+    label = disc((1000, 1200), 9)
+    assert labelled(photo_of(np.zeros(label.shape)), label).alpha[disc(label.shape, 6)].min() > 0.5
 
 
 @given(st.integers(1, 40), st.integers(1, 40), st.integers(0, 99))

@@ -197,7 +197,7 @@ def test_a_cutout_keeps_its_colours_and_profile_and_nothing_else(kind, project, 
     assert np.abs(pixels[..., ::-1] - cups[0][0].astype(int))[RING].mean() < 3
     # The label follows nothing in the photo, so there is little for its edge to move to.
     assert jaccard(alpha >= 128, RING | SQUARE) > 0.9
-    assert alpha[SPECK].min() >= 128
+    assert alpha[SPECK].all()
     assert np.array_equal(mask_of(project, "train/cup/a.jpg"), RING | SQUARE | SPECK)
     assert len(np.unique(alpha)) > 5
     assert not pixels[alpha == 0].any()

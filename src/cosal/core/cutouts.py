@@ -66,7 +66,9 @@ def _padded(cutout: Image.Image, size: Size | None) -> Image.Image:
     scale = min(width / cutout.width, height / cutout.height)
     fitted = [max(1, round(scale * each)) for each in cutout.size]
     page = Image.new("RGBA", (width, height))
-    page.paste(cutout.resize(fitted, Image.Resampling.BICUBIC), ((width - fitted[0]) // 2, (height - fitted[1]) // 2))
+    scaled = cutout.resize(fitted, Image.Resampling.BICUBIC)
+    shown = scaled.getchannel("A").point(lambda value: 255 * (value > 0), "1")
+    page.paste(scaled, ((width - fitted[0]) // 2, (height - fitted[1]) // 2), shown)
     return page
 
 

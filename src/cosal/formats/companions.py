@@ -21,6 +21,8 @@ class Companion(NamedTuple):
     recipe: str
     """It changes whenever its writer would write something else."""
     is_edited: bool
+    is_reclassed: bool
+    """If so, its classes are its objects' own, and do not name its folder's."""
 
     @property
     def mask(self) -> Path:
@@ -34,8 +36,9 @@ def companion_path(mask: Path) -> Path:
     return mask.with_suffix(".json")
 
 
-def as_companion(labelme: Mapping[str, Any], mask_digest: str, recipe: str) -> bytes:
-    return json.dumps({**labelme, KEY: {"mask": mask_digest, "recipe": recipe, "own": _digest(labelme)}}).encode()
+def as_companion(labelme: Mapping[str, Any], mask_digest: str, recipe: str, is_reclassed: bool) -> bytes:
+    stamp = {"mask": mask_digest, "recipe": recipe, "own": _digest(labelme), "reclassed": is_reclassed}
+    return json.dumps({**labelme, KEY: stamp}).encode()
 
 
 def read_companion(file: Path) -> Companion | None:
@@ -43,7 +46,7 @@ def read_companion(file: Path) -> Companion | None:
     with suppress(OSError, ValueError, RecursionError, KeyError, TypeError, AttributeError):
         if file.suffix in (".png", ".json") and (path := companion_path(file)).is_file():
             stamp = (content := json.loads(path.read_bytes())).pop(KEY)
-            return Companion(path, stamp["mask"], stamp["recipe"], stamp["own"] != _digest(content))
+            return Companion(path, stamp["mask"], stamp["recipe"], stamp["own"] != _digest(content), stamp["reclassed"])
     return None
 
 

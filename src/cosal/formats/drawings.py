@@ -61,6 +61,7 @@ class Drawing:
     """In a file of several drawings, this hashes its own share."""
     exact_mask: Path | None = None
     """This is the mask that its outlines were traced from."""
+    is_reclassed: bool = False
 
     def instances(self, chosen: Collection[str]) -> list[Instance]:
         """Return the instances whose class keys are `chosen`, or else all. An eraser cuts what was drawn before it."""

@@ -26,6 +26,9 @@ class Exports:
     pictures: Mapping[str, Options] = field(default_factory=dict)
     """By format, these are its own options, so that inverting COLMAP's masks leaves the others as they are."""
 
+    def options_of(self, kind: str) -> Options:
+        return self.options.with_own(self.pictures.get(kind, self.options))
+
     def adding(self, save: str | Collection[str], options: Mapping[str, Any]) -> Exports:
         """Add formats. Earlier ones stay, with their options, so that none of their files goes stale."""
         named = [kind.strip() for kind in (save.split(",") if isinstance(save, str) else save) if kind.strip()]

@@ -43,6 +43,10 @@ class Options(BaseModel):
     stages: bool = False
     min_score: float = Field(0.0, ge=0, le=1)
 
+    def with_own(self, own: Options) -> Options:
+        """Return them with one format's values of those that each format has for itself."""
+        return self.model_copy(update=own.model_dump(include=OWN_OPTIONS))
+
     @field_validator("background")
     @classmethod
     def _is_colour(cls, colour: str | None) -> str | None:
@@ -75,10 +79,7 @@ class Context:
 
     @cached_property
     def _by_format(self) -> dict[str, Context]:
-        return {
-            kind: replace(self, options=self.options.model_copy(update=own.model_dump(include=OWN_OPTIONS)))
-            for kind, own in self.pictures.items()
-        }
+        return {kind: replace(self, options=self.options.with_own(own)) for kind, own in self.pictures.items()}
 
     @cached_property
     def categories_digest(self) -> str:

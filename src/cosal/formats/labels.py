@@ -103,7 +103,7 @@ class LabelReader:
         is_unrelated = file.is_file() and not file.stat().st_size and not index.mirrored(own_name, str(file))
         content = None if is_unrelated else read_json(file)
         if isinstance(content, dict) and "shapes" in content:
-            drawing = read_labelme(content, file)
+            drawing = replace(read_labelme(content, file), is_reclassed=bool(companion and companion.is_reclassed))
             if companion and not companion.is_edited and companion.mask.exists():
                 if not companion.fits_its_mask():
                     return []
@@ -151,7 +151,10 @@ class LabelReader:
         keys = set(map(class_key, classes))
         if (shape := _fitted_shape(match, record, (mask.shape[0], mask.shape[1]))) != mask.shape:
             mask, instances = resize_mask(mask, shape), [*filter(None, (each.resized(shape) for each in instances))]
-        return _Reading(Label.of(mask, instances), keys, answered, white, paint, surrounds)
+        is_reclassed = isinstance(match.content, Drawing) and match.content.is_reclassed
+        return _Reading(
+            replace(Label.of(mask, instances), is_reclassed=is_reclassed), keys, answered, white, paint, surrounds
+        )
 
 
 def with_labels(

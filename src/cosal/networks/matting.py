@@ -42,7 +42,7 @@ UPSAMPLING = Stage("upsampling_head", 128, 8, 1)
 
 def refine(levels: Array, photo: Image.Image) -> Array:
     """Return an 8-bit map of any size at the photo's. Far from its outline it is only resized."""
-    small, factor = _reduced(photo)
+    small, factor = _reduced(photo, min(SHORT_SIDE, SNAPPING.largest_step * min(levels.shape)))
     alpha = resize(levels, (small.height, small.width)).copy()
     weights = _near(outline_of(alpha >= 128), SNAPPING.reach)
     return _upsampled(_redrawn(SNAPPING, alpha, small, weights, 1), weights, photo, factor, UPSAMPLING)
@@ -50,7 +50,7 @@ def refine(levels: Array, photo: Image.Image) -> Array:
 
 def matte(photo: Image.Image, mask: Array, levels: Array | None) -> Array:
     """Return the alpha of what a mask marks. It and its map have 8 bits and the photo's size. A label has no map."""
-    small, factor = _reduced(photo)
+    small, factor = _reduced(photo, SHORT_SIDE)
     rough = resize(mask, (small.height, small.width))
     weights, alpha = _near(outline_of(rough >= 128), MATTING.reach), rough.copy()
     if levels is not None:
@@ -58,7 +58,11 @@ def matte(photo: Image.Image, mask: Array, levels: Array | None) -> Array:
         alpha = _blended(np.where(cv2.absdiff(soft, rough) < 127, soft, rough), rough, weights)
     alpha = _redrawn(MATTING, alpha, small, weights, 1)
     alpha = 255 - _attached(255 - _attached(alpha, rough), 255 - rough)
+    # A small piece without an edge in the photo is what a user meant, though the head takes it for a speck.
+    lost = rough - _attached(rough, alpha) if levels is None else np.zeros_like(rough)
     alpha = _upsampled(alpha, weights, photo, factor, STRANDS)
+    if lost.any():
+        np.maximum(alpha, mask, out=alpha, where=resize(lost, mask.shape) > 0)
     return _with_thin_strokes(alpha, mask, 2 * factor) if levels is None else alpha
 
 
@@ -71,13 +75,13 @@ def _attached(alpha: Array, mask: Array) -> Array:
 def _with_thin_strokes(alpha: Array, label: Array, radius: int) -> Array:
     """Put back a label's thin cuts and parts. The heads would take them for flaws."""
     kernel = np.ones((2 * radius + 1,) * 2, np.uint8)
-    cuts = cv2.subtract(cv2.erode(cv2.dilate(label, kernel), kernel, iterations=2), label)
-    parts = cv2.subtract(label, cv2.dilate(cv2.erode(label, kernel), kernel, iterations=2))
-    return np.where((parts > 0) & (alpha < 128), label, cv2.subtract(alpha, cuts))
+    inside = cv2.erode(cv2.dilate(label, kernel), kernel, iterations=3)
+    near = cv2.dilate(cv2.erode(label, kernel), kernel, iterations=3)
+    return np.where(np.where(label > 0, (near == 0) & (alpha < 64), (inside > 0) & (alpha >= 128)), label, alpha)
 
 
-def _reduced(photo: Image.Image) -> tuple[Image.Image, int]:
-    factor = ceil(min(photo.size) / SHORT_SIDE)
+def _reduced(photo: Image.Image, short_side: int) -> tuple[Image.Image, int]:
+    factor = ceil(min(photo.size) / short_side)
     return photo.reduce(factor) if factor > 1 else photo, factor
 
 

@@ -54,7 +54,7 @@ def run_routes(assistant: Assistant, catalogue: Catalogue, palette: Palette) -> 
             "formats": list(FORMATS),
             "owners": OPTION_OWNERS,
             "saved": plan.exports.kinds,
-            "options": plan.exports.options,
+            "options": plan.exports.options_of("cutouts"),
             "skipped": skipped,
             "doubtful": DOUBTFUL_BELOW,
             "classes": [{"name": name, "count": counts[name], "colour": palette.colour(name)} for name in counts],

@@ -45,8 +45,8 @@ def save_label(ledger: Ledger, record: StoredRecord, label: StoredResult | None)
     pixels = next((each.pixels_digest for each in current().values()), "") or pixels_digest(record)
     # While the review was open, the user may have added or retouched a file.
     masks = {usual, *(each.file for each in current().values() if each.is_ours)}
-    companions = filter(None, (read_companion(root / path) for path in masks))
-    for path in (*masks, *(each.file.relative_to(root).as_posix() for each in companions if each.is_edited)):
+    edited = [path for path in masks if not (each := read_companion(root / path)) or each.is_edited]
+    for path in (*masks, *(companion_path(Path(path)).as_posix() for path in edited)):
         known = table.rows.get(path)
         if os.path.lexists(root / path) and not (known and known.digest == content_digest(root / path)):
             bind(path)
@@ -69,7 +69,7 @@ def save_label(ledger: Ledger, record: StoredRecord, label: StoredResult | None)
 def write_companions(ledger: Ledger, names: Collection[str]) -> None:
     """Bring the LabelMe file beside each of these photos' corrections up to date, unless the user has edited it."""
     for binding in ledger.bindings.rows.values():
-        if binding.is_ours and binding.name in names:
+        if binding.name in names and binding.file.endswith(".png"):
             try:
                 _write_companion(ledger, binding)
             except OSError as error:
@@ -131,14 +131,19 @@ def pixels_digest(record: StoredRecord) -> str:
 def _write_companion(ledger: Ledger, binding: Binding) -> None:
     mask, record = ledger.root.resolve() / binding.file, ledger.images.rows[binding.name]
     label, path = record.labelled, companion_path(mask)
-    if not (mask.exists() and binding.instances):
+    if not binding.is_ours:
+        # Left beside a retouched mask, it would bring the old one back once that is deleted.
+        if (old := read_companion(mask)) and not old.fits_its_mask():
+            _remove_companion(mask)
+    elif not (mask.exists() and binding.instances):
         _remove_companion(mask)
     elif label and label.label_digest == binding.digest and not binding.is_off:
         photo, old = way_to_photo(record.source, path), read_companion(path)
         recipe = hashlib.sha256(ascii((binding.digest, label.instances, record.category, photo)).encode()).hexdigest()
         if (not old.is_edited and old.recipe != recipe) if old else not os.path.lexists(path):
             instances = unpacked(record, label, True, ledger.blob).result.instances
-            write_atomically(path, as_companion(labelme_file(instances, label.shape, photo), binding.digest, recipe))
+            labelme = labelme_file(instances, label.shape, photo)
+            write_atomically(path, as_companion(labelme, binding.digest, recipe, label.is_reclassed))
 
 
 def _remove_companion(mask: Path) -> None:

@@ -21,9 +21,13 @@ async function runExport() {
       `“${idle.labels[0].firstChild.data}” is for ${run.owners[idle.name][0]}. Do you want to tick that?`,
     );
   if (!save.length) throw new Error("Which formats do you want? Tick at least one.");
-  const typed = { ...run.options, ...Object.fromEntries(fields.map(({ name, value }) => [name, value || null])) };
-  const options = Object.fromEntries(Object.entries(typed).filter(([name]) => isUsed(name)));
-  const { photos, failed, kept, warnings } = await during("Exporting…", ask("export", { save, options }));
+  // Naming a format sets its options anew, so those that are saved already stay unnamed.
+  const added = save.filter((kind) => !run.saved.includes(kind));
+  const isNeeded = (name) => run.owners[name].some((kind) => added.includes(kind));
+  const sent = fields.filter((field) => isChanged(field) || isNeeded(field.name));
+  const options = Object.fromEntries(sent.map(({ name, value }) => [name, value || null]));
+  if (isNeeded("min_score")) options.min_score = run.options.min_score;
+  const { photos, failed, kept, warnings } = await during("Exporting…", ask("export", { save: added, options }));
   $("#export").close();
   await moveTo({});
   const lines = [`Exported ${count(photos, "photo")} to ${run.folder}, as ${save.join(", ")}.`, ...warnings];
