@@ -42,13 +42,6 @@ def is_backdrop(gallery: Gallery, concept: Array) -> bool:
     return bool(saliency < BACKDROP_SALIENCY and similarity > BACKDROP_SIMILARITY)
 
 
-def are_surroundings(gallery: Gallery, concepts: Array) -> Array:
-    """Return which concepts are nothing like an object, and lie further out than the average patch, as a sky does."""
-    matched = np.arange(len(gallery)), concepts
-    standing, off_centre = gallery.candidates.standing[matched], gallery.candidates.trait(Trait.OFF_CENTRE)[matched]
-    return (standing.mean(axis=1) < BACKDROP_SALIENCY) & (off_centre.mean(axis=1) > 2 / 3)
-
-
 def follow(gallery: Gallery, starts: Array, pinned: Array | None = None) -> Array:
     """Return each start's best match in every photo, then the best for their mean. `pinned` fixes some, unless -1."""
     bonus, photos = OBJECT_BONUS * gallery.candidates.trait(Trait.OBJECTNESS)[..., None], np.arange(len(gallery))

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from cosal.consensus.concepts import are_surroundings, is_backdrop
+from cosal.consensus.concepts import is_backdrop
 from cosal.consensus.evidence import Evidence, Verdict
 from cosal.consensus.features import Features
 from cosal.consensus.group import Group
@@ -31,10 +31,8 @@ class Judge:
         concepts, cues = group.concepts(self._background)
         votes = [_run(self._concept_head, each) for each in cues]
         scores, shared = (np.mean(each, axis=0) for each in zip(*votes, strict=True))
-        if is_backdrop(group.gallery, concepts[scores.argmax()]):
-            return None
-        best = np.lexsort([-scores[:, 0], are_surroundings(group.gallery, concepts)])[0]
-        return concepts[best], probability(shared).item()
+        concept = concepts[scores.argmax()]
+        return None if is_backdrop(group.gallery, concept) else (concept, probability(shared).item())
 
     def settle(self, group: Group, concept: Array, rounds: int, workers: Workers) -> Evidence:
         """Return the evidence for the last of some rounds. In each of the others, every photo is judged by the rest."""

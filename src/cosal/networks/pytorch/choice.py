@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cosal.networks.pytorch.layers import Attention, feed_forward
-from cosal.networks.sizes import CANDIDATE_CUES, CELL_CUES, CONCEPT_CUES, PATCH_CUES, CueCounts
+from cosal.networks.pytorch.layers import Attention, Context, feed_forward
+from cosal.networks.sizes import CANDIDATE_CUES, CELL_CUES, CONCEPT_CUES, GRID, PATCH_CUES, CueCounts
 
 WIDTH, MATCH_WIDTH, POOLS = 64, 32, 4
 
@@ -56,33 +56,19 @@ def candidate_head() -> SetScorer:
     return SetScorer(CANDIDATE_CUES, 2, 2)
 
 
-class Context(nn.Module):
-    """This residual block sees its neighbourhood and the whole photo."""
-
-    def __init__(self, width: int, dilation: int, inner: int = 32) -> None:
-        super().__init__()
-        self.narrow = nn.Sequential(nn.Conv2d(width, inner, 1), nn.SiLU())
-        self.whole = nn.Conv2d(inner, inner, 1)
-        self.near = nn.Conv2d(inner, inner, 3, padding=dilation, dilation=dilation)
-        self.widen = nn.Sequential(nn.SiLU(), nn.Conv2d(inner, width, 1))
-
-    def forward(self, hidden: Tensor) -> Tensor:
-        narrow = self.narrow(hidden)
-        return hidden + self.widen(self.near(narrow) + self.whole(narrow.mean((2, 3), keepdim=True)))
-
-
 class CosaliencyHead(nn.Module):
     """It joins the candidates' masks and each patch's similarities into one coarse mask of the common object."""
 
     def __init__(self, width: int = 48) -> None:
         super().__init__()
-        self.stem = nn.Sequential(nn.Conv2d(PATCH_CUES + 4 * CELL_CUES, 64, 1), nn.SiLU(), nn.Conv2d(64, width, 1))
-        self.blocks = nn.Sequential(*(Context(width, dilation) for dilation in (1, 3, 1)))
-        self.mixture = nn.Conv2d(width, 4 * (CELL_CUES + 1), 1)
+        self.stem = nn.Sequential(nn.Linear(PATCH_CUES + 4 * CELL_CUES, 64), nn.SiLU(), nn.Linear(64, width))
+        self.blocks = nn.Sequential(*(Context(width, 32, dilation) for dilation in (1, 3, 6, 1)))
+        self.mixture = nn.Linear(width, 4 * (CELL_CUES + 1))
 
     def forward(self, patches: Tensor, cells: Tensor) -> Tensor:
         """Map batch x cues x rows x columns, on the patches' grid and on the masks', to logits on the latter."""
         cells = 2 * cells - 1
-        hidden = self.blocks(self.stem(torch.cat([4 * patches - 1, functional.pixel_unshuffle(cells, 2)], 1)))
-        bias, gains = functional.pixel_shuffle(self.mixture(hidden), 2).split([1, CELL_CUES], 1)
+        cues = torch.cat([4 * patches - 1, functional.pixel_unshuffle(cells, 2)], 1).flatten(2).mT
+        mixture = self.mixture(self.blocks(self.stem(cues))).mT.unflatten(2, (GRID, GRID))
+        bias, gains = functional.pixel_shuffle(mixture, 2).split([1, CELL_CUES], 1)
         return 2 * bias + ((1 + gains) * cells).sum(1, keepdim=True)

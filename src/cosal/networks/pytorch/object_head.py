@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cosal.networks.pytorch.layers import Attention, feed_forward
+from cosal.networks.pytorch.layers import Attention, Context, feed_forward
 from cosal.networks.sizes import FEATURE_LAYERS, FEATURE_WIDTH, GRID, HIDDEN, MASK_GRID, QUERIES
 
 KEY_WIDTH = 48
@@ -31,22 +31,6 @@ class Proposed(NamedTuple):
     """Each stage gives logits, batch x queries x cells. Only the last is on the masks' grid."""
     scores: Tensor
     """These are logits of the IoU to expect if the query is on an object, and of the IoU to expect at all."""
-
-
-class Context(nn.Module):
-    """This residual block sees its neighbourhood and the whole photo."""
-
-    def __init__(self, dilation: int, inner: int = 64) -> None:
-        super().__init__()
-        self.narrow = nn.Sequential(nn.LayerNorm(HIDDEN), nn.Linear(HIDDEN, inner), nn.SiLU())
-        self.whole = nn.Linear(inner, inner)
-        self.near = nn.Conv2d(inner, inner, 3, padding=dilation, dilation=dilation)
-        self.widen = nn.Linear(inner, HIDDEN)
-
-    def forward(self, hidden: Tensor) -> Tensor:
-        narrow = self.narrow(hidden)
-        near = self.near(narrow.unflatten(1, (GRID, GRID)).permute(0, 3, 1, 2)).permute(0, 2, 3, 1).flatten(1, 2)
-        return hidden + self.widen(functional.silu(near + self.whole(narrow.mean(1, keepdim=True))))
 
 
 class Pooling(nn.Module):
@@ -79,7 +63,7 @@ class ObjectHead(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.stem = nn.Linear(len(FEATURE_LAYERS) * FEATURE_WIDTH, HIDDEN)
-        self.blocks = nn.Sequential(*map(Context, (1, 2, 4, 1)), nn.LayerNorm(HIDDEN))
+        self.blocks = nn.Sequential(*(Context(HIDDEN, 64, dilation) for dilation in (1, 2, 4, 1)), nn.LayerNorm(HIDDEN))
         self.maps = nn.Sequential(nn.Linear(HIDDEN, 128), nn.SiLU(), nn.Linear(128, 5))
         self.keys, self.fine_keys = nn.Linear(HIDDEN, KEY_WIDTH), nn.Linear(HIDDEN, 4 * KEY_WIDTH)
         self.start = feed_forward(HIDDEN)
