@@ -65,6 +65,18 @@ def test_a_stopped_server_is_said_to_have_stopped(template, page, review):
         assert page.locator("body").inner_text().startswith("This address is out of date")
 
 
+def test_an_export_leaves_the_options_of_saved_formats_as_they_are(template, page, review, tmp_path):
+    shutil.copytree(template, out := tmp_path / "out")
+    cosal.export(out, "colmap", invert=True)
+    before = {path: path.read_bytes() for kind in ("masks", "colmap") for path in (out / kind).rglob("*.png")}
+    review()
+    press(page, "x")
+    page.get_by_label("csv", exact=True).check()
+    press(page, "Enter")
+    assert message(page).startswith("Exported 5 photos")
+    assert (len(before), {path: path.read_bytes() for path in before}) == (10, before)
+
+
 def test_the_export_dialog(template, page, review):
     out, background = review(template), page.get_by_label("Cut-out background")
     press(page, "x")

@@ -22,12 +22,12 @@ from training.corpus import open_corpus, write_corpus
 from training.duts import Duts
 from training.edges import train_refiner, write_mattes
 from training.loop import Schedule, trained_state
-from training.objects import train_objects
+from training.objects import train_apart, train_objects
 from training.outlines import train_outlines
 from training.processes import side_by_side
 from training.projection import write_projection
 
-SCHEDULES = {"objects": (3200, 16), "outlines": (2400, 16), "choice": (2500, 8)}
+SCHEDULES = {"objects": (3200, 16), "apart": (900, 16), "outlines": (2400, 16), "choice": (3800, 8)}
 REFINER_SCHEDULES = {"matting": (12000, 16), "upsampling": (6000, 16)}
 
 
@@ -49,7 +49,7 @@ def parse() -> argparse.Namespace:
 def write_bundle(path: Path, work: Path, background: Array) -> None:
     """Gather what the stages left in `work`, in 16 bits."""
     parts: Mapping[str, Mapping[str, Array]] = {
-        "object_head.": trained_state(work / "objects.pt"),
+        "object_head.": trained_state(work / "apart.pt"),
         "mask_decoder.": trained_state(work / "outlines.pt"),
         "": trained_state(work / "choice.pt"),
         **{f"{stage}_head.": trained_state(work.parent / f"{stage}.pt") for stage in REFINER_SCHEDULES},
@@ -67,7 +67,7 @@ def run_stages(arguments: argparse.Namespace) -> None:
     seed, shared = arguments.seed, arguments.work / f"seed-{arguments.seed}"
     withheld = set(arguments.withhold.read_text().split()) if arguments.withhold else set()
     work = shared / (f"without-{arguments.withhold.stem}" if withheld else "all")
-    objects, outlines, choice = (Schedule(*getattr(arguments, stage)) for stage in SCHEDULES)
+    objects, apart, outlines, choice = (Schedule(*getattr(arguments, stage)) for stage in SCHEDULES)
 
     coco = [photo for folder in arguments.coco for photo in read_list(folder, arguments.photos)]
     duts = Duts.find(arguments.duts)
@@ -78,8 +78,9 @@ def run_stages(arguments: argparse.Namespace) -> None:
         partial(train_objects, samples, withheld, objects, work / "objects.pt", seed),
         partial(write_projection, samples, withheld, work / "projection.safetensors", seed),
     )
+    side_by_side(partial(train_apart, samples, withheld, apart, work / "objects.pt", work / "apart.pt", seed))
     projection = Projection(**load_file(work / "projection.safetensors"))
-    side_by_side(partial(write_catalogue, samples, work / "objects.pt", projection, work / "catalogue"))
+    side_by_side(partial(write_catalogue, samples, work / "apart.pt", projection, work / "catalogue"))
     scenes = open_catalogue(samples, withheld, work / "catalogue")
     background = draw_background(scenes, seed)
     side_by_side(

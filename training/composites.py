@@ -17,7 +17,7 @@ from training.chance import log_uniform
 from training.coco import CocoPhoto
 from training.drawings import drawn_things
 from training.duts import Duts
-from training.scene import Scene
+from training.scene import Scene, Thing
 
 SERIES_LENGTH = 5
 PLAIN_DUTS = 5500
@@ -46,7 +46,7 @@ class Composer:
             "duts": [lambda source=source: [self.duts.read(source).resized()] for source in plain],
         }
         recipes = {self.closer: 500, self.pasted: 150, self.mosaic: 100, self.crowd: 1000, self.pair: 800}
-        recipes |= {self.shoot: 90, self.team: 90, self.views: 80, self.spread: 50}
+        recipes |= {self.shoot: 90, self.team: 90, self.views: 80, self.spread: 50, self.product: 140, self.hidden: 110}
         for number, (recipe, count) in enumerate(recipes.items(), 1):
             makers[recipe.__name__] = [partial(recipe, np.random.default_rng([seed, number, i])) for i in range(count)]
         return {kind: each[: max(1, round(scale * len(each)))] for kind, each in makers.items()}
@@ -118,6 +118,34 @@ class Composer:
             size = log_uniform(random, 0.35 if place.things else 0.12, 1.3)
             series.append(_paste(random, scene, subject.with_subjects(), size))
         return self._with_prop(random, series)
+
+    def product(self, random: Generator) -> list[Scene]:
+        """Show one subject of two parts, as a cup has a saucer, in views that it fills more and more."""
+        place, size = self._empty_place(random), random.uniform(0.45, 0.6)
+        whole = _paste(
+            random, Scene(), self._cutout(random, self._any_class(random)), size, SIDE * np.array([0.5, 0.6])
+        )
+        [top], offset = self._one_kind(random, 1), size * random.uniform([-0.15, -0.4], [0.15, 0])
+        whole = _paste(random, whole, top, size * random.uniform(0.4, 0.9), SIDE * (np.array([0.5, 0.6]) + offset))
+        mask = np.any([each.mask for each in whole.things], axis=0)
+        subject = replace(whole, things=(Thing(mask, whole.things[0].category, is_subject=True),))
+        subject = subject.cropped(mask_to_box(mask).window)
+        sizes = np.geomspace(0.35, 1.6, SERIES_LENGTH) * random.uniform(0.8, 1.2, SERIES_LENGTH)
+        return [_paste(random, _part_of(random, place, 0.55), subject, each) for each in sizes]
+
+    def hidden(self, random: Generator) -> list[Scene]:
+        """Show one subject in several places, and in some of them behind another thing, which is often a long one."""
+        subject, series = self._cutout(random, self._any_class(random)).with_subjects(), []
+        for index in range(SERIES_LENGTH):
+            size, centre = random.uniform(0.4, 0.8), SIDE * random.uniform(0.35, 0.65, 2)
+            scene = _paste(random, _part_of(random, self._empty_place(random), 0.7), subject, size, centre)
+            if index % 2 == 0:
+                front, shape = self._cutout(random, [self._any(random)]), [SIDE, round(SIDE / random.uniform(2, 8))]
+                is_long, centre = random.random() < 0.7, centre + random.normal(0, 0.15 * size * SIDE, 2)
+                front = front.resized(tuple(random.permutation(shape).tolist())) if is_long else front
+                scene = _paste(random, scene, front, size * random.uniform(0.8, 1.5) / (2 - is_long), centre)
+            series.append(scene)
+        return series
 
     def team(self, random: Generator) -> list[Scene]:
         """Show objects of one class in one colour, among rivals of that class in other colours."""

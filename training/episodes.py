@@ -16,9 +16,9 @@ from cosal.networks.sizes import OBJECTS, REGIONS
 from training.catalogue import Described
 
 SIZES = (2, 3, 4, 5, 6, 8, 10, 12, 12, LARGEST_EPISODE)
-KINDS = {"coco": 0.38, "duts": 0.16, "event": 0.14, "unrelated": 0.13}
-KINDS |= {"shoot": 0.04, "team": 0.06, "views": 0.04, "spread": 0.05}
-SERIES = ("shoot", "team", "views", "spread")
+KINDS = {"coco": 0.33, "duts": 0.13, "event": 0.12, "unrelated": 0.17}
+KINDS |= {"shoot": 0.04, "product": 0.04, "hidden": 0.04, "team": 0.05, "views": 0.03, "spread": 0.05}
+SERIES = ("shoot", "product", "hidden", "team", "views", "spread")
 LEAST_PHOTOS = 20  # A COCO class with fewer would be learned by heart.
 TINY = 0.002  # Smaller things count neither way.
 
@@ -44,7 +44,7 @@ class Episodes:
         self.areas = {scene: scene.sample.covers.mean(axis=(1, 2)) / 255 for scene in scenes}
         self.coco = [scene for scene in scenes if scene.sample.kind in ("coco", "closer")]
         self.duts = [scene for scene in scenes if scene.sample.kind == "duts" and scene.known.all()]
-        self.staged = [scene for scene in scenes if scene.sample.kind in ("shoot", "team", "pair")]
+        self.staged = [scene for scene in scenes if scene.sample.kind in ("shoot", "product", "team", "pair")]
         coco_classes, duts_classes, real = defaultdict(list), defaultdict(list), set(self.coco)
         for scene in scenes:
             sample, categories = scene.sample, np.array(scene.sample.categories)
@@ -68,7 +68,7 @@ class Episodes:
     def draw(self, random: Generator) -> Episode:
         kind, size = str(random.choice(list(KINDS), p=list(KINDS.values()))), int(random.choice(SIZES))
         if kind == "unrelated":
-            return Episode(kind, self._unrelated(random, min(size, random.choice(SIZES))), [])
+            return Episode(kind, self._unrelated(random, min(size, random.choice([2, 2, *SIZES]))), [])
         is_labelled = kind == "spread" or random.random() < 0.33
         strangers = min(random.binomial(size, 0.2) * (random.random() < 0.55), size // 3)
         if is_labelled and random.random() < 0.3:  # Labels also search photos most of which lack the object.
@@ -97,8 +97,11 @@ class Episodes:
     def _series(self, random: Generator, kind: str) -> list[Shown]:
         series = _one_of(random, [each for each in self.series[kind].values() if len(each) > 1])
         scenes = [series[index] for index in random.permutation(len(series))[: random.choice([2, 3, 4, 5, 5, 5, 5])]]
-        scenes += [_one_of(random, self.duts)] * (len(scenes) > 2 and random.random() < 0.25)
-        return [Shown(each, np.array(each.sample.subjects, bool), ~each.known) for each in scenes]
+        photos = [Shown(each, np.array(each.sample.subjects, bool), ~each.known) for each in scenes]
+        stranger = _one_of(random, _one_of(random, [self.duts, self.staged]))
+        if random.random() < 0.35 and set(stranger.sample.categories).isdisjoint(scenes[0].sample.categories):
+            photos.append(Shown(stranger, np.zeros_like(stranger.known), ~stranger.known))
+        return photos
 
     def _event(self, random: Generator, size: int) -> list[Shown]:
         """Draw like objects in like places. They are meant, and not the small things that always come with them."""
@@ -140,7 +143,7 @@ class Episodes:
     def _unrelated(self, random: Generator, size: int) -> list[Shown]:
         """Draw photos in which no class, and no likeness of their objects, is at all frequent."""
         pool, chosen, counts = _one_of(random, [self.coco, self.duts, self.staged, self.led]), [], Counter[str]()
-        tries = random.choice([1, 1, 6])
+        tries = random.choice([1, 1, 6, 30])
         while len(chosen) < size:
             # In the best of several, the place is alike too.
             drawn = [_one_of(random, pool) for _ in range(tries)]

@@ -55,7 +55,7 @@ def train(
     For each of the steps that it is given, `gradients` fills the module's in and yields the loss's terms.
     """
     kernels, rest = [], []
-    for parameter in module.train().parameters():
+    for parameter in filter(lambda each: each.requires_grad, module.train().parameters()):
         (kernels if parameter.ndim > 1 and min(parameter.shape[:2]) >= 16 else rest).append(parameter)
     optimizers = [Muon(kernels), torch.optim.AdamW(rest, weight_decay=0)]
     parts, done = [module, *optimizers], 0

@@ -15,11 +15,13 @@ from cosal.core.types import Array
 from cosal.networks.pytorch.object_head import ObjectHead
 from cosal.networks.sizes import GRID, MASK_GRID
 from training.corpus import MOST_THINGS, SHARD, Sample
-from training.loop import Schedule, Terms, backward, best_device, mask_loss, mixed_precision, train
+from training.loop import Schedule, Terms, backward, best_device, mask_loss, mixed_precision, train, trained_state
 from training.processes import in_parallel
 
 DUTS_TRUST = 0.3  # Its masks join objects that touch.
 BACKGROUND_WEIGHT = 0.25  # Much of the background is objects that nobody marked.
+APART = {"pair": 5, "hidden": 5, "crowd": 2, "team": 2} | dict.fromkeys(("coco", "closer", "spread", "product"), 1)
+"""So often does each kind of scene come up in the last steps."""
 
 
 class Targets(NamedTuple):
@@ -40,9 +42,33 @@ class Targets(NamedTuple):
 def train_objects(
     samples: Sequence[Sample], withheld: set[str], schedule: Schedule, checkpoint: Path, seed: int
 ) -> None:
-    device, (steps, size) = best_device(), schedule
     torch.manual_seed(seed)
-    head = ObjectHead().to(device, memory_format=torch.channels_last)
+    _train(ObjectHead(), samples, withheld, schedule, 3e-3, checkpoint, seed)
+
+
+def train_apart(
+    samples: Sequence[Sample], withheld: set[str], schedule: Schedule, start: Path, checkpoint: Path, seed: int
+) -> None:
+    """Go on with the queries alone, on the scenes whose masks keep touching objects apart."""
+    head = ObjectHead()
+    head.load_state_dict(trained_state(start))
+    for part in (head.stem, head.blocks, head.maps):
+        part.requires_grad_(False)
+    chosen = [each for each in samples for _ in range(APART.get(each.kind, 0))]
+    _train(head, chosen, withheld, schedule, 1.5e-3, checkpoint, seed)
+
+
+def _train(
+    head: ObjectHead,
+    samples: Sequence[Sample],
+    withheld: set[str],
+    schedule: Schedule,
+    rate: float,
+    checkpoint: Path,
+    seed: int,
+) -> None:
+    device, (steps, size) = best_device(), schedule
+    head.to(device, memory_format=torch.channels_last)
 
     def stacked(some: Sequence[Sample]) -> list[Tensor]:
         columns = zip(*((each.scales, *targets_of(each, withheld)) for each in some), strict=True)
@@ -62,7 +88,7 @@ def train_objects(
             features = torch.stack([codes[each] for each in batch]) * scales[rows]
             yield backward(object_losses(head, features, Targets(*(each[rows] for each in targets))))
 
-    train(head, gradients, steps, 3e-3, checkpoint)
+    train(head, gradients, steps, rate, checkpoint)
 
 
 def targets_of(sample: Sample, withheld: set[str]) -> Targets:
