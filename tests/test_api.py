@@ -65,8 +65,9 @@ def test_paths_pillow_images_and_arrays_mix(cups, tmp_path, save):
     for result in results[:3]:
         cutout = np.array(result.cutout())
         assert np.array_equal(result.map, results[0].map)
-        assert np.array_equal(cutout[..., 3] >= 128, result.mask)
-        assert np.array_equal(cutout[..., :3][result.mask], pixels[result.mask])
+        assert np.array_equal(cutout[..., 3] >= 128, result.alpha > 0.5)
+        assert jaccard(cutout[..., 3] >= 128, result.mask) > 0.99
+        assert np.array_equal(cutout[..., :3][cutout[..., 3] == 255], pixels[cutout[..., 3] == 255])
         assert not cutout[cutout[..., 3] == 0].any()
 
 

@@ -194,9 +194,9 @@ def test_a_cutout_keeps_its_colours_and_profile_and_nothing_else(kind, project, 
     pixels, alpha = np.array(cutout)[..., :3], np.array(cutout)[..., 3]
     assert (path.suffix, len(cutout.getexif()), "xmp" in cutout.info) == (f".{kind}", 0, False)
     assert cutout.info["icc_profile"] == Image.open(project / "in/train/cup/a.jpg").info["icc_profile"]
-    assert np.abs(pixels[..., ::-1] - cups[0][0].astype(int))[RING].mean() < 3
+    assert np.abs(pixels[..., ::-1] - cups[0][0].astype(int))[alpha == 255].mean() < 3
     # The label follows nothing in the photo, so there is little for its edge to move to.
-    assert jaccard(alpha >= 128, RING | SQUARE) > 0.9
+    assert jaccard(alpha >= 128, RING | SQUARE) > 0.95
     assert alpha[SPECK].all()
     assert np.array_equal(mask_of(project, "train/cup/a.jpg"), RING | SQUARE | SPECK)
     assert len(np.unique(alpha)) > 5

@@ -340,7 +340,7 @@ def test_a_photo_that_is_missing_when_its_mask_changes_keeps_its_files_and_is_li
     assert next((out / "yolo/labels").rglob("a_1*")).read_text() == "0 0.250000 0.250000 0.500000 0.500000\n"
     (tmp_path / "away.png").rename(photos / "a/1.png")
     assert cosal.export(out, "masks").skipped == []
-    assert read_mask(out / "cutouts/a/1.png").mean() == 0.25
+    assert read_mask(out / "cutouts/a/1.png").mean() == pytest.approx(0.25, abs=1e-3)
 
 
 @pytest.mark.parametrize("stage", ["checking", "comparing"])

@@ -25,7 +25,9 @@ def cut_out(
     shape = photo.height, photo.width
     box, frame = mask_to_box(alpha), Box(0, 0, *photo.size)
     if box and crop is not None:
-        frame = widened(box, round(crop * max(box.shape)), shape)
+        solid = mask_to_box(alpha >= 128) or box
+        around = widened(solid, round(crop * max(solid.shape)), shape)
+        frame = Box(*map(min, around[:2], box[:2], strict=True), *map(max, around[2:], box[2:], strict=True))
     # Nothing of the photo stays under a transparent pixel, where another program could bring it back.
     layers = np.zeros((*frame.shape, 4), np.uint8)
     if box:

@@ -21,6 +21,8 @@ from cosal.networks.placement import Placement
 SHORT_SIDE = 900  # The matting head sees a photo reduced by a whole factor, to at most this.
 MULTIPLE = 8  # The heads take windows whose sides are multiples of this.
 FAINTEST = 5  # So near to 0 or 255, an answer is rounded to it.
+HAZE = 32  # A fainter alpha counts only beside a stronger one.
+LABEL_REACH = 3
 
 
 class Stage(NamedTuple):
@@ -35,7 +37,7 @@ class Stage(NamedTuple):
 
 
 MATTING = Stage("matting_head", 256, 16, 20)
-STRANDS = Stage("matting_head", 192, 16, 4, largest_step=3)
+STRANDS = Stage("matting_head", 192, 8, 3, largest_step=2)
 SNAPPING = Stage("upsampling_head", 192, 8, 5)
 UPSAMPLING = Stage("upsampling_head", 128, 8, 1)
 
@@ -51,25 +53,34 @@ def refine(levels: Array, photo: Image.Image) -> Array:
 def matte(photo: Image.Image, mask: Array, levels: Array | None) -> Array:
     """Return the alpha of what a mask marks. It and its map have 8 bits and the photo's size. A label has no map."""
     small, factor = _reduced(photo, SHORT_SIDE)
-    rough = resize(mask, (small.height, small.width))
-    weights, alpha = _near(outline_of(rough >= 128), MATTING.reach), rough.copy()
-    if levels is not None:
-        soft = resize(levels, rough.shape)
-        alpha = _blended(np.where(cv2.absdiff(soft, rough) < 127, soft, rough), rough, weights)
-    alpha = _redrawn(MATTING, alpha, small, weights, 1)
+    rough = np.asarray(Image.fromarray(mask).reduce(factor))
+    outline = outline_of(rough >= 128)
+    weights = _near(outline, MATTING.reach)
+    if levels is None:
+        alpha = _redrawn(MATTING, rough.copy(), small, weights, 1)
+        # Strands may reach far, but the outline stays near where the user put it.
+        held = _blended(alpha, rough, _near(outline, LABEL_REACH))
+        alpha = np.where((alpha >= 128) == (rough >= 128), alpha, held)
+    else:
+        soft = np.asarray(Image.fromarray(levels).reduce(factor))
+        prior = _blended(np.where(cv2.absdiff(soft, rough) < 127, soft, rough), rough, weights)
+        alpha = _redrawn(MATTING, prior, small, weights, 1)
     alpha = 255 - _attached(255 - _attached(alpha, rough), 255 - rough)
-    # A small piece without an edge in the photo is what a user meant, though the head takes it for a speck.
-    lost = rough - _attached(rough, alpha) if levels is None else np.zeros_like(rough)
-    alpha = _upsampled(alpha, weights, photo, factor, STRANDS)
-    if lost.any():
-        np.maximum(alpha, mask, out=alpha, where=resize(lost, mask.shape) > 0)
-    return _with_thin_strokes(alpha, mask, 2 * factor) if levels is None else alpha
+    full = _upsampled(alpha, weights, photo, factor, STRANDS)
+    if levels is not None:
+        return full
+    # The head takes a small piece without an edge in the photo for a speck.
+    if (lost := (rough >= 128) & (_attached(rough, alpha) == 0)).any():
+        np.maximum(full, mask, out=full, where=resize(lost * np.uint8(255), mask.shape) > 0)
+    return _with_thin_strokes(full, mask, 2 * factor)
 
 
 def _attached(alpha: Array, mask: Array) -> Array:
-    """Return the alpha without its pieces that have nothing of the mask."""
-    count, pieces = cv2.connectedComponents(alpha)
-    return alpha * (np.bincount(pieces[mask >= 128], minlength=count) > 0)[pieces]
+    """Return the alpha without haze, and without its pieces that have nothing of the mask."""
+    count, pieces = cv2.connectedComponents(cv2.dilate((alpha >= HAZE).view(np.uint8), np.ones((5, 5), np.uint8)))
+    is_kept = np.bincount(pieces[mask >= 128], minlength=count) > 0
+    is_kept[0] = False
+    return alpha * is_kept[pieces]
 
 
 def _with_thin_strokes(alpha: Array, label: Array, radius: int) -> Array:
@@ -88,13 +99,13 @@ def _reduced(photo: Image.Image, short_side: int) -> tuple[Image.Image, int]:
 def _upsampled(alpha: Array, weights: Array, photo: Image.Image, factor: int, first: Stage) -> Array:
     """Carry an alpha up from the reduced photo. The first step has its own stage."""
     stage, reduced_by = first, factor
-    if factor > 1:
-        weights = np.minimum(weights, _near(outline_of(alpha >= 128) | (cv2.inRange(alpha, 16, 239) > 0), first.reach))
+    places = outline_of(alpha >= 128) | (cv2.inRange(alpha, 16, 239) > 0)
     while factor > 1:
         finer = ceil(factor / stage.largest_step)
         image, step = photo.reduce(finer) if finer > 1 else photo, factor / finer
         alpha = cv2.resize(np.pad(alpha, (0, 1), "edge"), None, fx=step, fy=step)[: image.height, : image.width]
-        alpha, factor, stage = _redrawn(stage, alpha, image, weights, reduced_by / finer), finer, UPSAMPLING
+        alpha = _redrawn(stage, alpha, image, np.minimum(weights, _near(places, stage.reach)), reduced_by / finer)
+        factor, stage = finer, UPSAMPLING
     return alpha
 
 
