@@ -45,7 +45,7 @@ def save_label(ledger: Ledger, record: StoredRecord, label: StoredResult | None)
     pixels = next((each.pixels_digest for each in current().values()), "") or pixels_digest(record)
     # While the review was open, the user may have added or retouched a file.
     masks = {usual, *(each.file for each in current().values() if each.is_ours)}
-    edited = [path for path in masks if not (each := read_companion(root / path)) or each.is_edited]
+    edited = [path for path in masks if not (found := read_companion(root / path)) or found.is_edited]
     for path in (*masks, *(companion_path(Path(path)).as_posix() for path in edited)):
         known = table.rows.get(path)
         if os.path.lexists(root / path) and not (known and known.digest == content_digest(root / path)):

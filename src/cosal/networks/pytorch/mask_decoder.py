@@ -4,17 +4,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cosal.networks.pytorch.tensors import standardize
+from cosal.networks.pytorch.tensors import enlarged, standardize
 from cosal.networks.sizes import HIDDEN
 
 
 def _layer(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
     convolution = nn.Conv2d(inputs, outputs, size, stride, (size - 1) // 2, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
-
-
-def _enlarge(values: Tensor, factor: int) -> Tensor:
-    return functional.interpolate(values, scale_factor=factor, mode="bilinear")
 
 
 class Zoom(nn.Module):
@@ -42,7 +38,7 @@ def _unlike(key: Tensor, side: Tensor) -> Tensor:
     weight = side * side
     sums = functional.avg_pool2d(torch.cat([key * weight, weight], 1), 4)
     sums = functional.avg_pool2d(sums, 5, 1, 2)
-    nearby = _enlarge(sums[:, :-1] / (sums[:, -1:] + 1e-3), 4)
+    nearby = enlarged(sums[:, :-1] / (sums[:, -1:] + 1e-3), 4)
     return (key - nearby).abs().mean(1, keepdim=True)
 
 
@@ -71,6 +67,6 @@ class MaskDecoder(nn.Module):
         coarse = functional.pixel_unshuffle(torch.cat([logits / 2, 4 * logits.sigmoid() - 2], 1), 2)
         state = self.patches(torch.cat([hidden.permute(0, 3, 1, 2), coarse], 1))
         state, first = self.zooms[0](state, logits, self.eighth_size(quarter))
-        state, logits = self.zooms[1](state, _enlarge(first, 2), quarter)
+        state, logits = self.zooms[1](state, enlarged(first, 2), quarter)
         state = functional.pixel_shuffle(self.spread(torch.cat([state, logits.sigmoid()], 1)), 2)
-        return [first, logits, _enlarge(logits, 4) + functional.pixel_shuffle(self.finish(state + half), 2)]
+        return [first, logits, enlarged(logits, 4) + functional.pixel_shuffle(self.finish(state + half), 2)]

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cosal.networks.pytorch.tensors import standardize
+from cosal.networks.pytorch.tensors import enlarged, standardize
 
 NOISE = 0.01  # A smaller squared difference of standardised colours counts for little.
 
@@ -34,7 +34,7 @@ class ColourLine(nn.Module):
         near = near + 0.05 * functional.avg_pool2d(near, 7, 1, 3)
         inside, outside = near[:, :3] / (near[:, 6:7] + 1e-4), near[:, 3:6] / (near[:, 7:] + 1e-4)
         slope = (inside - outside) / ((inside - outside).square().sum(1, keepdim=True) + NOISE)
-        inside, outside, slope = (_enlarged(each, 2) for each in (inside, outside, slope))
+        inside, outside, slope = (enlarged(each, 2) for each in (inside, outside, slope))
         inside, outside = colours - inside, colours - outside
         implied = (slope * (inside + outside)).sum(1, keepdim=True).clamp(-2, 2)
         return self.cues(torch.cat([gain * inside, gain * outside, implied, sides], 1)), slope
@@ -54,8 +54,8 @@ class Surroundings(nn.Module):
 
     def forward(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
         near = self.near(hidden)
-        joined = self.joined(near + _enlarged(self.far(near), 2))
-        return _enlarged(self.state(joined), 2), _enlarged(self.correction(joined), 2)
+        joined = self.joined(near + enlarged(self.far(near), 2))
+        return enlarged(self.state(joined), 2), enlarged(self.correction(joined), 2)
 
 
 class Refiner(nn.Module):
@@ -98,7 +98,7 @@ class Refiner(nn.Module):
         slope = gain * free + (0.5 + trust) * slope
         # Where the colours say nothing, a steeper ramp still makes a hard and smooth edge.
         offset = 0.5 + (rough - 0.5) * (1 + 4 * hardness.abs()) - (slope * means).sum(1, keepdim=True)
-        guided = _enlarged(offset, self.stride) + (_enlarged(slope, self.stride) * colours).sum(1, keepdim=True)
+        guided = enlarged(offset, self.stride) + (enlarged(slope, self.stride) * colours).sum(1, keepdim=True)
         return rough, guided + functional.pixel_shuffle(detail, self.stride)
 
 
@@ -108,7 +108,7 @@ def _gain(colours: Tensor) -> Tensor:
     powers = functional.pad(torch.cat([colours, colours.square()], 1), (0, 0, 0, 0, 0, 2))
     powers = functional.avg_pool2d(functional.avg_pool2d(powers, 2), 7, 1, 3, count_include_pad=False)
     variance = (powers[:, 3:6] - powers[:, :3].square()).sum(1, keepdim=True).relu()
-    return _enlarged((variance + NOISE).rsqrt(), 2)
+    return enlarged((variance + NOISE).rsqrt(), 2)
 
 
 def matting_head() -> Refiner:
@@ -119,7 +119,3 @@ def matting_head() -> Refiner:
 def upsampling_head() -> Refiner:
     """Return the refiner that carries an alpha to up to four times its resolution, at a third of the cost."""
     return Refiner(4, 32, sees_far=False)
-
-
-def _enlarged(values: Tensor, factor: int) -> Tensor:
-    return functional.interpolate(values, scale_factor=factor, mode="bilinear")

@@ -1,6 +1,7 @@
 """All networks share these conversions."""
 
 from torch import Tensor
+from torch.nn import functional
 
 IMAGENET_MEAN = (123.675, 116.28, 103.53)
 IMAGENET_DEVIATION = (58.395, 57.12, 57.375)
@@ -11,3 +12,7 @@ def standardize(pixels: Tensor) -> Tensor:
     values = pixels.permute(0, 3, 1, 2).float()  # ONNX Runtime is slow to broadcast along a last axis of 3.
     mean, deviation = (values.new_tensor(each)[:, None, None] for each in (IMAGENET_MEAN, IMAGENET_DEVIATION))
     return (values - mean) / deviation
+
+
+def enlarged(values: Tensor, factor: int) -> Tensor:
+    return functional.interpolate(values, scale_factor=factor, mode="bilinear")
