@@ -81,6 +81,13 @@ def test_noise_makes_no_specks_or_holes_and_a_real_hole_and_a_thin_part_stay():
         assert np.count_nonzero(mask != truth) < 0.5 * np.count_nonzero(outline_of(truth))
 
 
+def test_a_dip_in_the_map_on_a_spot_of_the_backgrounds_colour_opens_no_hole():
+    truth, spot = disc((300, 400), 100), disc((300, 400), 9)
+    rough = cv2.GaussianBlur(np.where(spot, 0.42, truth).astype(np.float32), (0, 0), 1)
+    record = ImageRecord(photo_of(truth & ~spot), "a")
+    assert full_size_result(Prediction(rough, 1.0), record, truth.shape, False)[0].alpha[spot].min() == 1
+
+
 def test_fur_gets_its_true_alpha_from_a_prediction_and_from_a_label(fur):
     pixels, band = photo_of(fur), (fur > 0.02) & (fur < 0.98)
     mask = cv2.blur(fur, (7, 7)) > 0.4

@@ -57,28 +57,29 @@ def matte(photo: Image.Image, mask: Array, levels: Array | None) -> Array:
     outline = outline_of(rough >= 128)
     weights = _near(outline, MATTING.reach)
     if levels is None:
-        alpha = _redrawn(MATTING, rough.copy(), small, weights, 1)
+        prior, alpha = rough, _redrawn(MATTING, rough.copy(), small, weights, 1)
         # Strands may reach far, but the outline stays near where the user put it.
         held = _blended(alpha, rough, _near(outline, LABEL_REACH))
         alpha = np.where((alpha >= 128) == (rough >= 128), alpha, held)
     else:
         soft = np.asarray(Image.fromarray(levels).reduce(factor))
         prior = _blended(np.where(cv2.absdiff(soft, rough) < 127, soft, rough), rough, weights)
-        alpha = _redrawn(MATTING, prior, small, weights, 1)
-    alpha = 255 - _attached(255 - _attached(alpha, rough), 255 - rough)
+        alpha = _redrawn(MATTING, prior.copy(), small, weights, 1)
+    # A hole counts only if the map was sure of it. A mere dip, as on a dark eye, would grow into one.
+    alpha = 255 - _attached(255 - _attached(alpha, rough >= 128), prior < 64)
     full = _upsampled(alpha, weights, photo, factor, STRANDS)
     if levels is not None:
         return full
     # The head takes a small piece without an edge in the photo for a speck.
-    if (lost := (rough >= 128) & (_attached(rough, alpha) == 0)).any():
+    if (lost := (rough >= 128) & (_attached(rough, alpha >= 128) == 0)).any():
         np.maximum(full, mask, out=full, where=resize(lost * np.uint8(255), mask.shape) > 0)
     return _with_thin_strokes(full, mask, 2 * factor)
 
 
-def _attached(alpha: Array, mask: Array) -> Array:
+def _attached(alpha: Array, mask: Mask) -> Array:
     """Return the alpha without haze, and without its pieces that have nothing of the mask."""
     count, pieces = cv2.connectedComponents(cv2.dilate((alpha >= HAZE).view(np.uint8), np.ones((5, 5), np.uint8)))
-    is_kept = np.bincount(pieces[mask >= 128], minlength=count) > 0
+    is_kept = np.bincount(pieces[mask], minlength=count) > 0
     is_kept[0] = False
     return alpha * is_kept[pieces]
 
