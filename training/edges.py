@@ -10,7 +10,7 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional
 
-from cosal.core.maps import resize
+from cosal.core.maps import outline_of, resize
 from cosal.core.types import Array, Pixels
 from cosal.networks.pytorch.bundle import HEADS
 from training.chance import log_uniform
@@ -77,7 +77,7 @@ def _window(random: Generator, mattes: Sequence[Matte], backgrounds: Sequence[Pi
     rough = resize(resize(rough, (side, side)), alpha.shape)
     weights = np.ones_like(alpha)
     if matte.is_photo:
-        weights[cv2.morphologyEx(np.uint8(alpha > 0.5), cv2.MORPH_GRADIENT, np.ones((3, 3))) > 0] = PHOTO_EDGE_WEIGHT
+        weights[outline_of(alpha > 0.5)] = PHOTO_EDGE_WEIGHT
     return [pixels, rough[None], alpha[None], weights[None]]
 
 

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from cosal.core.maps import resize
+from cosal.core.maps import outline_of, resize
 from cosal.core.types import Array, Mask, Pixels
 from training.chance import log_uniform, smooth_noise
 from training.scene import Scene
@@ -27,7 +27,7 @@ class Matte(NamedTuple):
 
 def draw_matte(random: Generator, scene: Scene) -> Matte:
     mask = np.any([each.mask for each in scene.things], axis=0).astype(np.float32)
-    outline = np.argwhere(cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, np.ones((3, 3))))
+    outline = np.argwhere(outline_of(mask > 0))
     centre = outline[random.integers(len(outline))][::-1] if len(outline) else np.zeros(2)
     kind = random.choice(["photo", "hard", "parts", "fur", "hair"], p=[0.2, 0.14, 0.14, 0.28, 0.24])
     zoom = 2 * (log_uniform(random, 0.8, 1.6) if kind == "photo" else log_uniform(random, 0.7, 3.5))

@@ -26,13 +26,17 @@ def widened(box: Box, margin: int, shape: Shape) -> Box:
     )
 
 
+def moved(box: Box, across: int, down: int) -> Box:
+    return Box(box.left + across, box.top + down, box.right + across, box.bottom + down)
+
+
 def within(box: Box, outer: Box) -> Box:
     """Return a box as seen from the corner of another."""
-    return Box(box.left - outer.left, box.top - outer.top, box.right - outer.left, box.bottom - outer.top)
+    return moved(box, -outer.left, -outer.top)
 
 
-def enlarged_window(values: Array, scale: float, box: Box) -> Array:
-    """Return one box of what `values` would be at `scale` times their size."""
-    warp = np.column_stack([np.eye(2), np.add(box[:2], 0.5 - scale / 2)]) / scale
+def enlarged_window(values: Array, scale: float | Array, box: Box) -> Array:
+    """Return one box of what `values` would be at `scale` times their size, which may differ between x and y."""
+    warp = np.column_stack([np.eye(2) / scale, np.add(box[:2], 0.5) / scale - 0.5])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return cv2.warpAffine(values, warp, box.shape[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE)

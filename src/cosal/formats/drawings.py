@@ -14,6 +14,7 @@ from cosal.core.errors import UsageError
 from cosal.core.instances import BareBox, Instance
 from cosal.core.maps import mask_to_box
 from cosal.core.types import Array, Box, Mask, Shape
+from cosal.core.windows import moved, within
 from cosal.formats.classes import class_key, tidy
 from cosal.formats.images import MOST_PIXELS, TOO_LARGE
 
@@ -118,7 +119,7 @@ class Drawing:
         box = Box(min(lefts), min(tops), max(rights), max(bottoms))
         crop = np.zeros(box.shape, bool)
         for part in parts:
-            crop[moved(part.box, -box.left, -box.top).window] |= part.crop
+            crop[within(part.box, box).window] |= part.crop
         return parts[0].within(box, crop, self.shape, parts[0].category)
 
 
@@ -147,7 +148,3 @@ def bounds(points: Array, shape: Shape) -> Box | None:
     left, top = np.clip(np.floor(points.min(axis=0)), 0, shape[::-1]).astype(int).tolist()
     right, bottom = np.clip(np.ceil(points.max(axis=0)) + 1, 0, shape[::-1]).astype(int).tolist()
     return Box(left, top, right, bottom) if left < right and top < bottom else None
-
-
-def moved(box: Box, x: int, y: int) -> Box:
-    return Box(box.left + x, box.top + y, box.right + x, box.bottom + y)

@@ -9,7 +9,8 @@ import numpy as np
 from cosal.core.instances import Instance
 from cosal.core.maps import mask_to_box, resize, resize_mask
 from cosal.core.types import Array, Box, Mask, Shape
-from cosal.formats.drawings import bounds, moved
+from cosal.core.windows import enlarged_window, moved, within
+from cosal.formats.drawings import bounds
 
 JUDGING_SIDE = 512
 SLIVER = 7  # In pixels at that size.
@@ -23,10 +24,8 @@ def of_logits(logits: Array, shape: Shape) -> Instance | None:
     scales = np.divide(shape, logits.shape)[::-1]
     box = bounds((np.reshape(coarse, (2, 2)) + np.array([[-1], [1]])) * scales, shape)
     assert box
-    warp = np.column_stack([np.diag(1 / scales), np.add(box[:2], 0.5) / scales - 0.5])
     # 8 bits are enough to place the edge, and several times faster on a large photo.
-    levels, flags = np.clip(128 + 16 * logits, 0, 255).astype(np.uint8), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    window = cv2.warpAffine(levels, warp, box.shape[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    window = enlarged_window(np.clip(128 + 16 * logits, 0, 255).astype(np.uint8), scales, box)
     return _tight(box, window >= 128, shape)
 
 
@@ -55,7 +54,7 @@ def joined(first: Instance, others: Sequence[Instance]) -> Instance:
     box = Box(*boxes[:, :2].min(axis=0).tolist(), *boxes[:, 2:].max(axis=0).tolist())
     crop = _seen_in(box, first)
     for each in others:
-        crop[moved(each.box, -box.left, -box.top).window] |= each.crop
+        crop[within(each.box, box).window] |= each.crop
     return Instance.within(box, crop, first.shape, first.category, first.score)
 
 
@@ -89,7 +88,7 @@ def on_the_left(whole: Instance, points: Array) -> Instance | None:
 
 def seen_through(window: Box, instance: Instance) -> Instance:
     """Return it in a crop of its photo that holds all of it."""
-    return replace(instance, box=moved(instance.box, -window.left, -window.top), shape=window.shape)
+    return replace(instance, box=within(instance.box, window), shape=window.shape)
 
 
 def part_of(whole: Instance, crop: Mask) -> Instance | None:
@@ -113,8 +112,7 @@ def _shared(first: Box, second: Box) -> Box | None:
 def _seen_in(box: Box, instance: Instance) -> Mask:
     page = np.zeros(box.shape, bool)
     if shared := _shared(box, instance.box):
-        inner = moved(shared, -instance.box.left, -instance.box.top)
-        page[moved(shared, -box.left, -box.top).window] = instance.crop[inner.window]
+        page[within(shared, box).window] = instance.crop[within(shared, instance.box).window]
     return page
 
 
